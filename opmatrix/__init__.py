@@ -1,0 +1,1 @@
+"""The compatibility reference for Apple's tensorflow-metal plugin."""

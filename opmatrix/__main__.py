@@ -1,0 +1,3 @@
+from opmatrix.cli.main import main
+
+main()

@@ -1,0 +1,32 @@
+"""Where shipped data, the cache and the default outputs live."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parent
+DEFAULT_DATABASE = Path("reports/matrix.sqlite")
+DEFAULT_SITE = Path("reports/site")
+
+
+def cache_dir() -> Path:
+    """The folder for environments and downloads; OPMATRIX_CACHE moves it."""
+    if override := os.environ.get("OPMATRIX_CACHE"):
+        return Path(override).expanduser().resolve()
+    from platformdirs import user_cache_path
+
+    return user_cache_path("opmatrix")
+
+
+def shipped_probes() -> Path:
+    return _shipped("probes", in_checkout="probes")
+
+
+def shipped_results() -> Path:
+    return _shipped("results", in_checkout="reports/results")
+
+
+def _shipped(name: str, in_checkout: str) -> Path:
+    installed = PACKAGE / "shipped" / name
+    return installed if installed.is_dir() else PACKAGE.parent / in_checkout
