@@ -1,0 +1,1 @@
+"""The pinned environments: their data, their locks and their building."""

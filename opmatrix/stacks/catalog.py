@@ -1,0 +1,123 @@
+"""The stacks, as stacks.toml declares them. Importing this builds and downloads nothing."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from opmatrix.errors import InputError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+CATALOG = Path(__file__).with_name("stacks.toml")
+
+
+@dataclass(frozen=True)
+class Stack:
+    """One pinned environment. The comments in stacks.toml explain the last four fields."""
+
+    id: str
+    metal: str
+    tensorflow: str
+    keras: str
+    python: str
+    pins: tuple[str, ...] = ()
+    probes: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    before: str = ""
+
+    @property
+    def tensorflow_minor(self) -> tuple[int, int]:
+        major, minor = self.tensorflow.split(".")[:2]
+        return int(major), int(minor)
+
+    def tensorflow_distribution(self, arch: str = "arm64") -> str:
+        """The distribution that holds this TensorFlow's macOS binaries."""
+        last_of_apple = (2, 15) if arch == "arm64" else (2, 12)
+        return "tensorflow-macos" if self.tensorflow_minor <= last_of_apple else "tensorflow"
+
+    def requirements(self, arch: str = "arm64") -> list[str]:
+        """What a Mac user installs."""
+        tensorflow = f"{self.tensorflow_distribution(arch)}=={self.tensorflow}"
+        return [tensorflow, f"tensorflow-metal=={self.metal}", *self.pins]
+
+
+def all_stacks() -> list[Stack]:
+    """Every stack, oldest first."""
+    catalog = _read_catalog()
+    return [_stack(entry, catalog["tensorflow"][entry["tensorflow"]]) for entry in catalog["stacks"]]
+
+
+def default_stack(metal: str) -> Stack:
+    """The stack that `--metal` picks for a release."""
+    releases = {stack.metal: stack for stack in all_stacks() if stack.id == stack.metal}
+    if metal not in releases:
+        raise InputError(f"unknown tensorflow-metal version {metal!r}; known: {', '.join(releases)}")
+    return releases[metal]
+
+
+def stack_by_id(stack_id: str) -> Stack:
+    stacks = {stack.id: stack for stack in all_stacks()}
+    if stack_id not in stacks:
+        raise InputError(f"unknown stack {stack_id!r}; known: {', '.join(stacks)}")
+    return stacks[stack_id]
+
+
+def newest_stack() -> Stack:
+    """The default stack of the newest release: the recipe to install."""
+    return default_stack(all_stacks()[-1].metal)
+
+
+def select_stacks(metal: Sequence[str] = (), stack_ids: Sequence[str] = ()) -> list[Stack]:
+    """The stacks that `--metal` and `--stack` name, oldest first; the default ones if they name none.
+
+    A value may be "all", or several names apart by spaces or commas.
+    """
+    releases, ids = _names(metal), _names(stack_ids)
+    if not releases and not ids:
+        ids = _read_catalog()["default"]
+    chosen = {default_stack(release) for release in releases if release != "all"}
+    chosen |= {stack_by_id(stack_id) for stack_id in ids if stack_id != "all"}
+    return [stack for stack in all_stacks() if stack in chosen or "all" in (*releases, *ids)]
+
+
+def install_line(stack: Stack) -> str:
+    """A shell command that installs the stack on Apple silicon, in a virtual environment."""
+    if stack.overrides:
+        # TensorFlow's own requirements cannot be met from wheels, so only the lock installs.
+        return (
+            f"opmatrix stacks requirements {stack.id} > requirements.txt"
+            f" && python{stack.python} -m pip install --no-deps -r requirements.txt"
+        )
+    return f"python{stack.python} -m pip install {' '.join(stack.requirements())}"
+
+
+def _names(values: Sequence[str]) -> list[str]:
+    return [name for value in values for name in value.lower().replace(",", " ").split()]
+
+
+def _stack(entry: Mapping[str, str], companions: Mapping[str, Any]) -> Stack:
+    return Stack(
+        id=entry.get("id", entry["metal"]),
+        metal=entry["metal"],
+        tensorflow=entry["tensorflow"],
+        keras=companions["keras"],
+        python=companions["python"],
+        pins=tuple(companions.get("pins", ())),
+        probes=tuple(companions.get("probes", ())),
+        overrides=tuple(companions.get("overrides", ())),
+        before=companions["before"].isoformat(),
+    )
+
+
+@functools.cache
+def _read_catalog() -> dict[str, Any]:
+    catalog: dict[str, Any] = tomllib.loads(CATALOG.read_text(encoding="utf-8"))
+    return catalog
