@@ -1,0 +1,80 @@
+"""`opmatrix stacks`: list, build, enter and lock the pinned environments."""
+
+from __future__ import annotations
+
+import os
+from typing import Annotated, Optional
+
+import typer
+
+from opmatrix.cli.shared import JsonOption, print_json
+from opmatrix.errors import InputError
+from opmatrix.stacks import locks
+from opmatrix.stacks.catalog import all_stacks, install_line, select_stacks, stack_by_id
+
+command = typer.Typer()
+
+OneStack = Annotated[str, typer.Argument(metavar="ID", help="A stack's id, such as 1.2.0.")]
+SomeStacks = Annotated[
+    Optional[list[str]],
+    typer.Argument(metavar="[ID]...", help='Stack ids, or "all". Without any, the default four.'),
+]
+
+
+@command.callback(invoke_without_command=True)
+def show(context: typer.Context, as_json: JsonOption = False) -> None:
+    """List the pinned environments; or build, enter or lock one."""
+    if context.invoked_subcommand:
+        return
+    fields = ("id", "metal", "tensorflow", "keras", "python")
+    stacks = all_stacks()
+    rows = [{field: getattr(stack, field) for field in fields} for stack in stacks]
+    if as_json:
+        print_json([{**row, "install": install_line(stack)} for row, stack in zip(rows, stacks)])
+        return
+    for cells in (fields, *(row.values() for row in rows)):
+        print("".join(f"{cell:<14}" for cell in cells).rstrip())
+
+
+@command.command()
+def build(ids: SomeStacks = None) -> None:
+    """Build stacks ahead of their first use."""
+    from opmatrix.stacks.runtime import prepare
+
+    for stack in select_stacks(stack_ids=ids or ()):
+        print(stack.id, prepare(stack).python, flush=True)
+
+
+@command.command(context_settings={"ignore_unknown_options": True})
+def python(
+    stack_id: OneStack,
+    arguments: Annotated[Optional[list[str]], typer.Argument(metavar="[-- ARGS]...")] = None,
+) -> None:
+    """Run a stack's Python, with its GPU: Apple's plugin on a Mac, the stand-in on Linux."""
+    from opmatrix.stacks.runtime import prepare
+
+    runtime = prepare(stack_by_id(stack_id))
+    os.execve(runtime.python, [str(runtime.python), *(arguments or ())], runtime.variables)
+
+
+@command.command()
+def requirements(
+    stack_id: OneStack,
+    target: Annotated[str, typer.Option(help=f"One of {', '.join(locks.TARGETS)}.")] = locks.APPLE_SILICON,
+) -> None:
+    """Print a stack's hashed lock, for `pip install --no-deps -r`."""
+    stack = stack_by_id(stack_id)
+    available = [name for name in locks.TARGETS if locks.lock_path(stack, name).is_file()]
+    if target not in available:
+        raise InputError(f"stack {stack.id} has no lock for {target!r}; it has: {', '.join(available)}")
+    print(locks.lock_path(stack, target).read_text(encoding="utf-8"), end="")
+
+
+@command.command()
+def lock(ids: SomeStacks = None) -> None:
+    """Regenerate lock files from stacks.toml."""
+    from opmatrix.stacks.locking import write_locks
+
+    for stack in select_stacks(stack_ids=ids or ()):
+        for path in write_locks(stack):
+            print(path, flush=True)

@@ -1,0 +1,99 @@
+"""What kind of machine this is, and whether probes can run on it."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import platform
+import subprocess
+from typing import NamedTuple
+
+from opmatrix.model import Host
+from opmatrix.stacks.catalog import Stack
+from opmatrix.stacks.locks import APPLE_SILICON, INTEL_MAC, LINUX, lock_path
+from opmatrix.standin.compiler import find_compiler
+
+# The kernel tables are the same on every macOS from this one on.
+SIMULATED_MACOS = "13"
+SIMULATED_HOST = Host(chip="simulated", gpu="stand-in", macos=SIMULATED_MACOS)
+
+
+class Machine(NamedTuple):
+    system: str
+    # The hardware's architecture, also when this Python is translated by Rosetta.
+    arch: str
+    rosetta: bool = False
+
+    @property
+    def target(self) -> str | None:
+        """Which locks it installs."""
+        targets = {("Darwin", "arm64"): APPLE_SILICON, ("Darwin", "x86_64"): INTEL_MAC}
+        return {**targets, ("Linux", "x86_64"): LINUX}.get((self.system, self.arch))
+
+
+def this_machine() -> Machine:
+    system, arch = platform.system(), platform.machine()
+    if system == "Darwin" and arch == "x86_64" and _ask("sysctl", "-n", "sysctl.proc_translated") == "1":
+        return Machine(system, "arm64", rosetta=True)
+    return Machine(system, arch)
+
+
+def why_cannot_run(stack: Stack | None = None) -> str | None:
+    """Why no probe can run here, on any stack or on this one; None if they can."""
+    machine = this_machine()
+    if machine.target is None:
+        return f"probes run on macOS or on Linux x86_64, and this is {machine.system} {machine.arch}"
+    if machine.rosetta:
+        return (
+            "this Python is an x86_64 build under Rosetta, where the Apple silicon plugin cannot load;"
+            " use an arm64 one, such as `arch -arm64 /usr/bin/python3`"
+        )
+    if machine.target == LINUX and find_compiler() is None:
+        return "the stand-in GPU needs a C++ compiler; install g++ or clang++, or set CXX"
+    if stack is not None and not lock_path(stack, machine.target).is_file():
+        return f"stack {stack.id} has no wheels for {machine.target}"
+    return None
+
+
+def current_host(stack: Stack | None = None) -> Host:
+    """The host that results from this machine are stored under. It is the same for every stack."""
+    machine = this_machine()
+    if machine.system != "Darwin":
+        return SIMULATED_HOST
+    chip = _ask("sysctl", "-n", "machdep.cpu.brand_string") or "unknown chip"
+    if _ask("sysctl", "-n", "kern.hv_vmm_present") == "1":
+        # A guest can report its host's chip, but its GPU is another driver.
+        gpu = "Apple Paravirtual device"
+    elif machine.arch == "arm64":
+        gpu = chip
+    else:
+        gpu = _graphics_cards()
+    # platform.mac_ver() says 10.16 in a Python built with an old SDK.
+    version = _ask("sw_vers", "-productVersion") or "unknown"
+    return Host(chip=chip, gpu=gpu, macos=".".join(version.split(".")[:2]), arch=machine.arch)
+
+
+def _graphics_cards() -> str:
+    try:
+        displays = json.loads(_ask("system_profiler", "-json", "SPDisplaysDataType"))["SPDisplaysDataType"]
+        names = sorted({display["sppci_model"] for display in displays})
+    except (ValueError, KeyError):
+        return "unknown GPU"
+    # The plugin drives an Intel Mac's AMD cards only.
+    return " + ".join([name for name in names if "Intel" not in name] or names) or "unknown GPU"
+
+
+def _ask(*command: str) -> str:
+    # A launchd job's PATH may lack /usr/sbin.
+    return _output(command, os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/usr/bin"]))
+
+
+@functools.cache
+def _output(command: tuple[str, ...], path: str) -> str:
+    variables = {**os.environ, "PATH": path, "SYSTEM_VERSION_COMPAT": "0"}
+    try:
+        finished = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return finished.stdout.strip()

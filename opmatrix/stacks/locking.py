@@ -1,0 +1,88 @@
+"""Regenerates the lock files from stacks.toml. Works on any platform, for every platform."""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from opmatrix.stacks.catalog import Stack
+from opmatrix.stacks.locks import APPLE_SILICON, INTEL_MAC, LINUX, Pin, Wheel, format_lock, lock_path
+from opmatrix.stacks.uv import BuildFailed, run_uv
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_UV_PLATFORMS = {
+    APPLE_SILICON: "aarch64-apple-darwin",
+    INTEL_MAC: "x86_64-apple-darwin",
+    LINUX: "x86_64-manylinux_2_28",
+}
+OLDEST_MACOS = "12.0"
+
+
+def write_locks(stack: Stack) -> Iterator[Path]:
+    """Resolve for Apple silicon, then hold the other platforms to the same versions."""
+    reference = _resolve(stack, APPLE_SILICON, [*stack.requirements(), *stack.probes])
+    yield _write(stack, APPLE_SILICON, reference)
+
+    same_versions = [f"{pin.name}=={pin.version}" for pin in reference]
+    linux = [f"tensorflow-cpu=={stack.tensorflow}", *stack.pins, *stack.probes]
+    # tf-keras asks for `tensorflow`, whose files tensorflow-cpu already provides.
+    yield _write(stack, LINUX, _resolve(stack, LINUX, linux, same_versions, without=["tensorflow"]))
+
+    try:
+        intel = _resolve(stack, INTEL_MAC, [*stack.requirements("x86_64"), *stack.probes], same_versions)
+    except BuildFailed as error:
+        if "No solution found" not in error.log:
+            raise
+        lock_path(stack, INTEL_MAC).unlink(missing_ok=True)
+    else:
+        yield _write(stack, INTEL_MAC, intel)
+
+
+def _resolve(
+    stack: Stack,
+    target: str,
+    requirements: Sequence[str],
+    constraints: Sequence[str] = (),
+    without: Sequence[str] = (),
+) -> list[Pin]:
+    overrides = [*stack.overrides, *(f"{name}; sys_platform == 'never'" for name in without)]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for name, lines in (("wanted", requirements), ("constraints", constraints), ("overrides", overrides)):
+            (folder / name).write_text("\n".join(lines), encoding="utf-8")
+        arguments: list[str | Path] = [
+            "pip", "compile", folder / "wanted", "--quiet", "--format", "pylock.toml",
+            "--constraints", folder / "constraints", "--overrides", folder / "overrides",
+            "--python", sys.executable, "--python-version", stack.python,
+            "--python-platform", _UV_PLATFORMS[target], "--only-binary", ":all:",
+            "--exclude-newer", f"{stack.before}T00:00:00Z",
+        ]  # fmt: skip
+        resolved = run_uv(
+            arguments,
+            doing=f"lock stack {stack.id} for {target}",
+            variables={"MACOSX_DEPLOYMENT_TARGET": OLDEST_MACOS},
+        )
+    return [
+        Pin(
+            package["name"],
+            package["version"],
+            tuple(
+                Wheel(wheel["url"].rpartition("/")[2], wheel["hashes"]["sha256"], wheel.get("size", 0))
+                for wheel in package["wheels"]
+            ),
+        )
+        for package in tomllib.loads(resolved)["packages"]
+    ]
+
+
+def _write(stack: Stack, target: str, pins: Sequence[Pin]) -> Path:
+    path = lock_path(stack, target)
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(format_lock(pins), encoding="utf-8")
+    return path
