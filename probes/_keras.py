@@ -1,0 +1,132 @@
+"""Every difference between versions of TensorFlow and Keras that the Keras probes meet."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from typing import Any
+
+import tensorflow as tf
+
+from opmatrix.worker.api import Absent
+
+
+def find(root: Any, path: str) -> Any:
+    """The attribute at a dotted path, or None."""
+    for part in path.split("."):
+        root = getattr(root, part, None)
+    return root
+
+
+def require(path: str) -> Any:
+    """What `tf.<path>` names."""
+    found = find(tf, path)
+    if found is None:
+        raise Absent(f"this TensorFlow has no tf.{path}")
+    return found
+
+
+def require_arguments(function: Any, names: Any) -> None:
+    for name in names:
+        if name not in inspect.signature(function).parameters:
+            raise Absent(f"{function.__qualname__} has no argument {name} in this Keras")
+
+
+def is_keras_3() -> bool:
+    return hasattr(tf.keras, "ops")
+
+
+def layer_class(name: str) -> Any:
+    """Older versions keep some layers under `experimental`."""
+    for prefix in ("", "experimental.preprocessing.", "experimental."):
+        if found := find(tf.keras.layers, prefix + name):
+            return found
+    raise Absent(f"this Keras has no layer {name}")
+
+
+@functools.cache
+def _names_by_layer() -> dict[Any, list[str]]:
+    names: dict[Any, list[str]] = {}
+    for path in ("layers", "layers.experimental", "layers.experimental.preprocessing"):
+        module = find(tf.keras, path)
+        for name in dir(module) if module else ():
+            if isinstance(getattr(module, name), type):
+                names.setdefault(getattr(module, name), []).append(f"{path}.{name}")
+    return names
+
+
+def layer_apis(name: str) -> list[str]:
+    """A layer's public names, with its aliases in this Keras."""
+    try:
+        paths = _names_by_layer()[layer_class(name)]
+    except Absent:
+        paths = [f"layers.{name}"]
+    return [f"{root}.{path}" for path in paths for root in ("tf.keras", "keras")]
+
+
+def optimizer_class(name: str, form: str = "") -> Any:
+    """`form` is "", "legacy" or "experimental"."""
+    if form and is_keras_3():  # Its `legacy` classes exist only to raise an error.
+        raise Absent(f"Keras 3 has no {form} optimizers")
+    return require(".".join(filter(None, ["keras.optimizers", form, name])))
+
+
+def require_xla_optimizers() -> None:
+    """For ways round the XLA that Keras 2.11's optimizers use; later versions avoid it on Apple silicon."""
+    if not getattr(tf.keras.optimizers.SGD(), "jit_compile", False):
+        raise Absent("the default optimizers of this Keras do not use XLA here")
+
+
+def create_slots(optimizer: Any, variables: list[Any]) -> list[Any]:
+    """Create the optimizer's state for `variables`, and return it."""
+    if hasattr(optimizer, "build"):
+        optimizer.build(variables)
+    else:
+        optimizer._create_all_weights(variables)
+    state = optimizer.variables
+    return list(state if isinstance(state, list) else state())
+
+
+def scale_loss(optimizer: Any, loss: Any) -> Any:
+    return optimizer.scale_loss(loss) if is_keras_3() else optimizer.get_scaled_loss(loss)
+
+
+def apply_scaled(optimizer: Any, gradients: list[Any], weights: list[Any]) -> None:
+    """Apply the gradients of a scaled loss. Keras 3 unscales them itself."""
+    if not is_keras_3():
+        gradients = optimizer.get_unscaled_gradients(gradients)
+    optimizer.apply_gradients(zip(gradients, weights))
+
+
+def new_weight(value: Any) -> Any:
+    """A variable of the kind that this Keras's layers hold."""
+    return tf.keras.Variable(value, dtype=value.dtype.name) if is_keras_3() else tf.Variable(value)
+
+
+def as_tf_variable(weight: Any) -> Any:
+    return weight if isinstance(weight, tf.Variable) else weight.value
+
+
+def compile_model(model: Any, optimizer: Any, loss: Any, **options: Any) -> None:
+    require_arguments(model.compile, options)
+    model.compile(optimizer=optimizer, loss=loss, **options)
+
+
+def probability() -> tuple[Any, Any]:
+    """TensorFlow Probability, and the Keras that it works with, which is always Keras 2."""
+    try:
+        import tensorflow_probability as tfp
+
+        if not is_keras_3():
+            return tfp, tf.keras
+        import tf_keras
+    except ModuleNotFoundError as error:
+        raise Absent(f"{error.name} is not installed") from error
+    return tfp, tf_keras
+
+
+def joint_log_prob(model: Any, series: Any) -> Any:
+    """The log density of a structural time series' parameters, given the observed series."""
+    if hasattr(model, "joint_distribution"):
+        return model.joint_distribution(observed_time_series=series).log_prob
+    return model.joint_log_prob(series)

@@ -1,0 +1,36 @@
+"""Recurrent layers. On a GPU, Keras gives LSTM and GRU one fused kernel, and another when they are masked."""
+
+from opmatrix.worker.api import Variant, declare
+
+from .._layers import inner, layer, with_gradients
+
+STEPS = (2, 3, 4)
+
+for name in ("LSTM", "GRU"):
+    layer(name, STEPS, units=3, fused=True)
+    layer(name, STEPS, units=3, fused=True, variant="masked", call="masked")
+    declare(
+        f"layers/{name}",
+        Variant(
+            "workaround-cell",
+            with_gradients,
+            {"spec": inner("RNN", cell=inner(f"{name}Cell", units=3)), "inputs": [STEPS], "call": "masked"},
+            modes=["graph"],
+            workaround=f"Write `RNN({name}Cell(units))` for `{name}(units)`: the same layer, "
+            "without the fused kernel.",
+            mends=["default", "gradient", "masked", "masked-gradient"],
+        ),
+    )
+
+layer("Bidirectional", STEPS, layer=inner("LSTM", units=3), fused=True)
+layer("RNN", STEPS, cell=inner("SimpleRNNCell", units=3), return_sequences=True)
+layer("SimpleRNN", STEPS, units=3)
+
+layer("GRUCell", (2, 2, 4), is_cell=True, units=3)
+layer("LSTMCell", (2, 2, 4), is_cell=True, units=3)
+layer("SimpleRNNCell", (2, 2, 4), is_cell=True, units=3)
+layer("StackedRNNCells", (2, 2, 4), is_cell=True, cells=[inner("SimpleRNNCell", units=n) for n in (3, 2)])
+
+layer("ConvLSTM1D", (2, 2, 3, 2), filters=2, kernel_size=2)
+layer("ConvLSTM2D", (2, 2, 3, 3, 2), filters=2, kernel_size=2)
+layer("ConvLSTM3D", (2, 2, 3, 2, 3, 2), filters=2, kernel_size=2)

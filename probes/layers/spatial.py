@@ -1,0 +1,32 @@
+"""Convolution, pooling and reshaping layers, most of them in one, two and three dimensions."""
+
+from .._layers import layer
+
+STEPS, IMAGES, VOLUMES = (2, 7, 3), (2, 5, 7, 3), (2, 4, 5, 4, 2)
+
+for rank, shape in (("1D", STEPS), ("2D", IMAGES), ("3D", VOLUMES)):
+    layer(f"Conv{rank}", shape, filters=4, kernel_size=3, padding="same", mixed=rank == "2D")
+    layer(f"Conv{rank}Transpose", shape, filters=4, kernel_size=3, strides=2)
+    layer(f"AveragePooling{rank}", shape, pool_size=2)
+    layer(f"MaxPooling{rank}", shape, pool_size=2)
+    layer(f"GlobalAveragePooling{rank}", shape)
+    layer(f"GlobalMaxPooling{rank}", shape)
+    layer(f"Cropping{rank}", shape, cropping=1)
+    layer(f"UpSampling{rank}", shape, size=2)
+    layer(f"ZeroPadding{rank}", shape, padding=1)
+
+for rank, shape in (("1D", STEPS), ("2D", IMAGES)):
+    layer(f"DepthwiseConv{rank}", shape, kernel_size=3, depth_multiplier=2)
+    layer(f"SeparableConv{rank}", shape, filters=4, kernel_size=3)
+
+layer("LocallyConnected1D", (2, 4, 3), filters=2, kernel_size=3)
+layer("LocallyConnected2D", (2, 3, 4, 2), filters=2, kernel_size=3)
+
+# More channels than 16 bits can count.
+layer("Conv1D", (1, 2, 1), variant="wide", gradient=False, filters=65537, kernel_size=1)
+layer("UpSampling2D", IMAGES, variant="bilinear", interpolation="bilinear")
+
+layer("Flatten", IMAGES)
+layer("Permute", IMAGES, dims=(3, 1, 2))
+layer("RepeatVector", (2, 5), n=3)
+layer("Reshape", STEPS, target_shape=(3, 7))
