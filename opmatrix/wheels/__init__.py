@@ -1,0 +1,1 @@
+"""Reads macOS wheels on any machine: kernel tables, optimizer switches and linked symbols."""

@@ -1,0 +1,81 @@
+"""A Mach-O library as LIEF reads it: what to map, what to bind, what it needs and offers."""
+
+from __future__ import annotations
+
+import functools
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+import lief
+
+from opmatrix.errors import InputError
+
+_ARCHES = {0x0100000C: "arm64", 0x01000007: "x86_64"}
+_MAGIC_64 = 0xFEEDFACF
+
+
+class UnreadableBinary(InputError):
+    """The binary could not be read to the end, so no table is given for it."""
+
+
+class Library:
+    """Addresses are those of the file, which is mapped where it was linked."""
+
+    def __init__(self, path: Path) -> None:
+        self.name = path.name
+        self.content = path.read_bytes()
+        magic, cpu = struct.unpack("<II", self.content[:8].ljust(8, b"\0"))
+        if magic != _MAGIC_64 or cpu not in _ARCHES:
+            raise UnreadableBinary(f"{self.name} is not a Mach-O library for arm64 or x86_64")
+        self.arch = _ARCHES[cpu]
+        lief.logging.disable()
+        config = lief.MachO.ParserConfig()
+        # Classic rebases only add the slide, which is zero here, and there can be millions.
+        config.parse_dyld_rebases = False
+        self._parsed = lief.MachO.parse(str(path), config)
+        binary = self._parsed.at(0) if self._parsed else None
+        if binary is None or not len(binary.segments):
+            raise UnreadableBinary(f"{self.name} is damaged: its load commands cannot be read")
+        if any(part.file_offset + part.file_size > len(self.content) for part in binary.segments):
+            raise UnreadableBinary(f"{self.name} is cut short")
+        self._binary = binary
+
+    def segments(self) -> Iterator[tuple[int, int, bytes]]:
+        """The address, size and initial content of each segment that code can reach."""
+        for part in self._binary.segments:
+            if part.name != "__LINKEDIT":
+                content = self.content[part.file_offset : part.file_offset + part.file_size]
+                yield part.virtual_address, part.virtual_size, content
+
+    def section(self, name: str) -> tuple[int, bytes]:
+        """A section's address and content; empty if there is none."""
+        for section in self._binary.sections:
+            if section.name == name:
+                return section.virtual_address, self.content[section.offset : section.offset + section.size]
+        return 0, b""
+
+    def rebases(self) -> Iterator[tuple[int, int]]:
+        """Where chained fixups keep a packed pointer into the library, and that pointer."""
+        for fixup in self._binary.relocations:
+            if isinstance(fixup, lief.MachO.RelocationFixup):
+                yield fixup.address, fixup.target
+
+    def bindings(self) -> Iterator[tuple[int, str, int]]:
+        """Where the loader writes a symbol's address: the place, the symbol and an addend."""
+        for binding in self._binary.bindings:
+            if binding.has_symbol:
+                yield binding.address, str(binding.symbol.name), binding.addend
+
+    @functools.cached_property
+    def defined(self) -> dict[str, int]:
+        """The address of every symbol that the library defines, private ones included."""
+        return {
+            str(symbol.name): symbol.value
+            for symbol in self._binary.symbols
+            if symbol.value and symbol.raw_type & 0xEE == 0x0E  # in a section, and not a debugger's entry
+        }
+
+    def function_starts(self) -> list[int]:
+        starts = self._binary.function_starts
+        return sorted(starts.functions) if starts else []
