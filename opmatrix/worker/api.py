@@ -10,6 +10,7 @@ work's inputs. It is called afresh for the CPU reference and for the GPU, so it 
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, Union
@@ -95,18 +96,25 @@ class Probe:
     timeout: float | None = None
 
 
-# Filled while a probe file is imported, and emptied by the loader.
-declared: list[Probe] = []
+# Each declaration with the module whose import made it. The loader empties this.
+declared: list[tuple[str, Probe]] = []
+
+
+def _record(probe: Probe) -> None:
+    frame = sys._getframe()
+    while frame.f_code.co_name != "<module>" and frame.f_back:
+        frame = frame.f_back
+    declared.append((frame.f_globals["__name__"], probe))
 
 
 def declare(id: str, *variants: Variant, apis: Sequence[str] = (), timeout: float | None = None) -> None:
     """Add a probe. Declaring an id again adds variants and API names to it."""
-    declared.append(Probe(id, variants, apis, timeout=timeout))
+    _record(Probe(id, variants, apis, timeout=timeout))
 
 
 def excuse(id: str, reason: str, *, apis: Sequence[str] = ()) -> None:
     """Account for something that is not run. A probe with the same id takes precedence."""
-    declared.append(Probe(id, (), apis, excuse=reason))
+    _record(Probe(id, (), apis, excuse=reason))
 
 
 def probe(

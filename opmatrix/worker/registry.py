@@ -1,0 +1,69 @@
+"""What TensorFlow's op and kernel registries say about an op with given type attributes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.framework import kernels, op_def_registry
+
+# Type attributes as (name, DataType number).
+Types = tuple[tuple[str, int], ...]
+
+# The attribute that users mean by "the dtype" of an op that has several.
+MAIN_TYPE_ATTRIBUTES = ("T", "dtype", "Tparams", "element_dtype", "SrcT", "Tin", "Ta", "Tidx")
+
+
+@functools.lru_cache(maxsize=4096)
+def op_definition(op: str) -> Any:
+    """The OpDef, or None for the name of a function."""
+    return op_def_registry.get(op)
+
+
+@functools.cache
+def type_attributes(op: str) -> dict[str, int]:
+    """Each attribute that holds one dtype, with its default or 0."""
+    return {attr.name: attr.default_value.type for attr in op_definition(op).attr if attr.type == "type"}
+
+
+def types_of(op: str, attribute: Callable[[str], Any]) -> Types:
+    """`attribute` looks one up, as a number or a DType, and gives nothing if it is not set."""
+    values = ((name, attribute(name) or default) for name, default in type_attributes(op).items())
+    return tuple((name, getattr(value, "as_datatype_enum", value)) for name, value in values if value)
+
+
+def main_dtype(types: Types) -> str | None:
+    by_name = dict(types)
+    name = next((name for name in (*MAIN_TYPE_ATTRIBUTES, *by_name) if name in by_name), None)
+    return tf.as_dtype(by_name[name]).base_dtype.name if name else None
+
+
+@functools.cache
+def _gpu_kernels(op: str) -> list[Any]:
+    """In TensorFlow's order of choice."""
+    registered = kernels.get_registered_kernels_for_op(op).kernel
+    usable = [
+        kernel for kernel in registered if kernel.device_type in ("GPU", "DEFAULT") and not kernel.label
+    ]
+    return sorted(usable, key=lambda kernel: (kernel.device_type != "GPU", -kernel.priority))
+
+
+def gpu_kernel(op: str, types: Types) -> Any:
+    by_name = dict(types)
+    for kernel in _gpu_kernels(op):
+        constraints = [constraint for constraint in kernel.constraint if constraint.name in by_name]
+        if all(by_name[rule.name] in rule.allowed_values.list.type for rule in constraints):
+            return kernel
+    return None
+
+
+@functools.cache
+def is_host_kernel(op: str, types: Types) -> bool:
+    """Whether the GPU's kernel keeps every value in host memory, and so computes on the CPU."""
+    kernel = gpu_kernel(op, types)
+    definition = op_definition(op)
+    arguments = (*definition.input_arg, *definition.output_arg)
+    values = {argument.name for argument in arguments if argument.type != tf.resource.as_datatype_enum}
+    return kernel is not None and bool(values) and values <= set(kernel.host_memory_arg)

@@ -1,0 +1,73 @@
+"""Answer a supervisor: requests and replies are JSON lines on two pipes of their own."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import faulthandler
+import functools
+import json
+import os
+import queue
+import signal
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TextIO
+
+from opmatrix.worker.loader import Loader
+from opmatrix.worker.logtext import OutputLog
+from opmatrix.worker.startup import start_tensorflow
+
+
+def serve(folders: Sequence[Path], requests_fd: int, replies_fd: int, log_path: Path) -> None:
+    faulthandler.enable(all_threads=False)
+    for descriptor in (requests_fd, replies_fd):
+        # A child that held the reply pipe open would hide this process's death.
+        os.set_inheritable(descriptor, False)
+    requests: queue.Queue[dict[str, Any]] = queue.Queue()
+    threading.Thread(target=_listen, args=(requests_fd, requests), daemon=True).start()
+    with open(replies_fd, "w", encoding="utf-8") as replies:
+        _send(replies, start_tensorflow())
+        loader, log = Loader(folders), OutputLog(log_path)
+        while True:
+            _answer(requests.get(), loader, log, replies)
+
+
+def _listen(descriptor: int, requests: queue.Queue[dict[str, Any]]) -> None:
+    with open(descriptor, encoding="utf-8") as lines:
+        for line in lines:
+            requests.put(json.loads(line))
+    # The supervisor is gone or done. Take along whatever a probe left running.
+    if os.getpgrp() == os.getpid():
+        with contextlib.suppress(OSError):
+            os.killpg(0, signal.SIGKILL)
+    os._exit(0)
+
+
+def _send(replies: TextIO, message: dict[str, Any]) -> None:
+    replies.write(json.dumps(message) + "\n")
+    replies.flush()
+
+
+def _announce(replies: TextIO, case: list[str], phase: str) -> None:
+    _send(replies, {"event": "phase", "case": case, "phase": phase})
+
+
+def _answer(request: dict[str, Any], loader: Loader, log: OutputLog, replies: TextIO) -> None:
+    from opmatrix.worker.cases import ProbeRun
+    from opmatrix.worker.verdict import Verdict
+
+    run = None
+    for case in request["cases"]:
+        announce = functools.partial(_announce, replies, case)
+        try:
+            if run is None:
+                announce("cpu")
+                run = ProbeRun(loader.load(Path(request["file"]))[request["probe"]], log, request["timing"])
+            variant, dtype, mode = case
+            verdict = run.run(variant, dtype, mode, announce)
+        except (Exception, SystemExit) as error:
+            verdict = Verdict("error", "probe", message=f"{type(error).__name__}: {error}"[:2000])
+        _send(replies, {"event": "result", "case": case, "outcome": dataclasses.asdict(verdict)})
+    _send(replies, {"event": "done"})

@@ -1,0 +1,66 @@
+"""A probe author's quick loop: run probes in this process and print a line for each case."""
+
+from __future__ import annotations
+
+import collections
+import faulthandler
+import os
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TextIO
+
+from opmatrix.worker.loader import Loader, cases_of
+from opmatrix.worker.logtext import OutputLog
+from opmatrix.worker.manifest import collect
+from opmatrix.worker.startup import start_tensorflow
+
+
+def try_probes(folders: Sequence[Path], keywords: Sequence[str], quiet: bool) -> None:
+    terminal = os.fdopen(os.dup(1), "w", buffering=1, encoding="utf-8")
+    with terminal, tempfile.NamedTemporaryFile() as output:
+        faulthandler.enable(terminal, all_threads=False)
+        appending = os.open(output.name, os.O_WRONLY | os.O_APPEND)
+        os.dup2(appending, 1)
+        os.dup2(appending, 2)
+        try:
+            _run(Loader(folders), keywords, quiet, OutputLog(Path(output.name)), terminal)
+        finally:
+            os.dup2(terminal.fileno(), 2)
+
+
+def _run(loader: Loader, keywords: Sequence[str], quiet: bool, log: OutputLog, terminal: TextIO) -> None:
+    if not start_tensorflow()["gpus"]:
+        print("This TensorFlow sees no GPU, so everything falls back.", file=terminal)
+    from opmatrix.worker.cases import ProbeRun
+    from opmatrix.worker.failures import PLACEMENT_REASONS
+
+    found, broken = collect(loader, loader.files())
+    for problem in broken:
+        print(f"{problem['file']}: {problem['error']}", file=terminal)
+    counts: collections.Counter[str] = collections.Counter()
+    start = time.process_time()
+    for probe, _ in found:
+        run = ProbeRun(probe, log, timing=False)
+        for case in cases_of(probe):
+            name = " ".join((probe.id, *case))
+            if keywords and not any(keyword in name for keyword in keywords):
+                continue
+            before = time.process_time()
+            verdict = run.run(*case, announce=lambda phase: None)
+            status = "/".join(filter(None, (verdict.status, verdict.reason)))
+            counts[status] += 1
+            explained = verdict.status != "error" and (
+                verdict.status != "fail" or verdict.reason in PLACEMENT_REASONS
+            )
+            if not (quiet and explained):
+                ops = " ".join(verdict.cpu_ops or filter(None, (verdict.culprit, verdict.culprit_dtype)))
+                print(
+                    f"{name}: {status} {ops} [{(time.process_time() - before) * 1000:.0f} ms]", file=terminal
+                )
+                if verdict.message:
+                    print(
+                        "    " + " ".join(verdict.message.split())[: 160 if explained else 700], file=terminal
+                    )
+    print(f"{dict(counts)} in {time.process_time() - start:.1f} CPU seconds", file=terminal)
