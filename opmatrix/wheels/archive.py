@@ -16,6 +16,10 @@ from opmatrix.wheels.macho import Library
 
 # Apple's plugin is 5 MB.
 MAX_PLUGIN_BYTES = 200 << 20
+# The libraries that `import tensorflow` loads and that hold its kernels and its C++ interface.
+TENSORFLOW_CORE = (
+    r"tensorflow/(libtensorflow_(cc|framework)\.2\.dylib|python/_pywrap_tensorflow_internal\.so)"
+)
 _PLUGIN = r"(.*/)?tensorflow-plugins/[^/]*\.dylib"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError)
 

@@ -92,7 +92,7 @@ class Machine:
         addresses = dict(data)
         for place, target in self.library.rebases():
             self.write_word(place, target)
-        for place, name, addend in self.library.bindings():
+        for place, name, addend in self.library.bindings:
             if name not in addresses:
                 addresses[name] = defined.get(name) or self.stub(name, handlers.get(name))
             self.write_word(place, addresses[name] + addend)

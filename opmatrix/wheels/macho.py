@@ -33,6 +33,7 @@ class Library:
         config = lief.MachO.ParserConfig()
         # Classic rebases only add the slide, which is zero here, and there can be millions.
         config.parse_dyld_rebases = False
+        config.parse_dyld_exports = False
         self._parsed = lief.MachO.parse(str(path), config)
         binary = self._parsed.at(0) if self._parsed else None
         if binary is None or not len(binary.segments):
@@ -61,11 +62,14 @@ class Library:
             if isinstance(fixup, lief.MachO.RelocationFixup):
                 yield fixup.address, fixup.target
 
-    def bindings(self) -> Iterator[tuple[int, str, int]]:
+    @functools.cached_property
+    def bindings(self) -> list[tuple[int, str, int]]:
         """Where the loader writes a symbol's address: the place, the symbol and an addend."""
-        for binding in self._binary.bindings:
-            if binding.has_symbol:
-                yield binding.address, str(binding.symbol.name), binding.addend
+        return [
+            (binding.address, str(binding.symbol.name), binding.addend)
+            for binding in self._binary.bindings
+            if binding.has_symbol
+        ]
 
     @functools.cached_property
     def defined(self) -> dict[str, int]:
@@ -79,3 +83,11 @@ class Library:
     def function_starts(self) -> list[int]:
         starts = self._binary.function_starts
         return sorted(starts.functions) if starts else []
+
+    def initialisers(self) -> list[int]:
+        """The functions that the loader runs, in order. Newer linkers list offsets instead of pointers."""
+        pointers, offsets = self.section("__mod_init_func")[1], self.section("__init_offsets")[1]
+        return [
+            address
+            for (address,) in (*struct.iter_unpack("<Q", pointers), *struct.iter_unpack("<I", offsets))
+        ]

@@ -8,8 +8,11 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from opmatrix.wheels import archive, index, plugin_reader
-from opmatrix.wheels.tables import PluginWheel
+from opmatrix.errors import InputError
+from opmatrix.wheels import archive, index, plugin_reader, tensorflow_reader
+from opmatrix.wheels.macho import Library, UnreadableBinary
+from opmatrix.wheels.names import WheelName
+from opmatrix.wheels.tables import PluginWheel, version_key
 
 PLUGIN = "tensorflow-metal"
 
@@ -40,6 +43,34 @@ def write_plugins(folder: Path) -> None:
     for path in (folder / "plugin").glob("*.json"):
         if path.stem not in tables:
             path.unlink()
+
+
+def write_tensorflow(folder: Path, version: str) -> None:
+    name = tensorflow_wheel(version)
+    path = index.download(name)
+    _progress(name.filename)
+    libraries, kernels = [], []
+    for library in archive.extracted(path, archive.TENSORFLOW_CORE):
+        libraries.append(library.name)
+        kernels += tensorflow_reader.read_kernels(Library(library))
+    if not any(kernel.device == "DEFAULT" for kernel in kernels):
+        raise UnreadableBinary(f"found no DEFAULT kernel in {name.filename}")
+    kernels.sort(key=lambda kernel: kernel.op)
+    document = {"wheel": name.filename, "sha256": index.sha256(path), "libraries": sorted(libraries)}
+    _write(folder / "tensorflow" / f"{version}.json", _as_lines({**document, "kernels": kernels}))
+
+
+def tensorflow_project(version: str) -> str:
+    """The distribution that holds the binaries; the other one merely depends on it."""
+    return "tensorflow-macos" if version_key(version) <= version_key("2.15.0") else "tensorflow"
+
+
+def tensorflow_wheel(version: str) -> WheelName:
+    """The arm64 wheel for the oldest Python from 3.9 on."""
+    for wheel in index.macos_wheels(tensorflow_project(version)):
+        if (wheel.version, wheel.arch) == (version, "arm64") and version_key(wheel.python) >= (3, 9):
+            return wheel
+    raise InputError(f"the package index has no arm64 macOS wheel of TensorFlow {version!r}")
 
 
 def _as_lines(document: Mapping[str, object]) -> str:
