@@ -6,44 +6,46 @@ from typing import Any
 
 import tensorflow as tf
 
-from opmatrix.worker.api import Built, Close, Judge, Random, Variant, declare
+from opmatrix.worker.api import Built, Close, Random, Variant, declare
 
 from ._arrays import uniform
 from ._keras import layer_apis, layer_class, require
 
 MODES = ("eager", "graph", "dataset")
 RANDOM = Random()
+# Enough images that two calls will not make the same yes-or-no choice for all.
+BATCH = (16, 9, 11, 3)
 
 
-def images() -> Any:
-    # Enough of them that two calls will not make the same yes-or-no choice for all.
-    return uniform((16, 9, 11, 3), 0, 255)
+class Augmenter(tf.keras.Model):  # type: ignore[misc]
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def call(self, images: Any) -> Any:
+        return self.layer(images, training=True)
 
 
-def augment(name: str, config: dict[str, Any], mode: str) -> Built:
-    """The layer by itself; in graph mode, as part of a model."""
-    layer = layer_class(name)(**config)
-    if mode == "graph":
-        layer = tf.keras.Sequential([layer])
-    return (lambda batch: layer(batch, training=True)), [images()]
+def augment(name: str, config: dict[str, Any], shape: tuple[int, ...]) -> Built:
+    """The layer in a model of its own."""
+    return Augmenter(layer_class(name)(**config)), [uniform(shape, 0, 255)]
 
 
-def augment_on_cpu(name: str, config: dict[str, Any]) -> Built:
+def augment_on_cpu(name: str, config: dict[str, Any], shape: tuple[int, ...]) -> Built:
     with tf.device("/CPU:0"):
-        layer = layer_class(name)(**config)
-    return (lambda batch: layer(batch, training=True)), [images()]
+        return augment(name, config, shape)
 
 
 def transform(name: str, arguments: dict[str, Any], batched: bool) -> Built:
     function = require(f"image.{name}")
-    image = (images() if batched else images()[0]) / 255
+    image = uniform(BATCH if batched else BATCH[1:], 0, 1)
     if name.startswith("stateless_"):
         return (lambda x, seed: function(x, seed=seed, **arguments)), [image, tf.constant([3, 4])]
     return (lambda x: function(x, **arguments)), [image]
 
 
-def random_layer(name: str, **config: Any) -> None:
-    params = {"name": name, "config": {**config, "seed": 1}}
+def random_layer(name: str, shape: tuple[int, ...] = BATCH, **config: Any) -> None:
+    params = {"name": name, "config": {**config, "seed": 1}, "shape": shape}
     declare(
         f"augmentation/{name}",
         Variant("default", augment, params, modes=MODES, judge=RANDOM),
@@ -60,8 +62,9 @@ def random_layer(name: str, **config: Any) -> None:
     )
 
 
-def fixed_layer(name: str, judge: Judge = Close(), **config: Any) -> None:  # noqa: B008
-    variant = Variant("default", augment, {"name": name, "config": config}, modes=MODES, judge=judge)
+def fixed_layer(name: str, outliers: float = 0.0, **config: Any) -> None:
+    params = {"name": name, "config": config, "shape": BATCH}
+    variant = Variant("default", augment, params, modes=MODES, judge=Close(outliers=outliers))
     declare(f"augmentation/{name}", variant, apis=layer_apis(name))
 
 

@@ -68,6 +68,8 @@ def optimizer_class(name: str, form: str = "") -> Any:
     """`form` is "", "legacy" or "experimental"."""
     if form and is_keras_3():  # Its `legacy` classes exist only to raise an error.
         raise Absent(f"Keras 3 has no {form} optimizers")
+    if name == "Muon" and getattr(tf.keras, "__version__", "") == "3.12.0":
+        raise Absent("this Keras's Muon raises AttributeError under TensorFlow, on every device")
     return require(".".join(filter(None, ["keras.optimizers", form, name])))
 
 
@@ -123,10 +125,3 @@ def probability() -> tuple[Any, Any]:
     except ModuleNotFoundError as error:
         raise Absent(f"{error.name} is not installed") from error
     return tfp, tf_keras
-
-
-def joint_log_prob(model: Any, series: Any) -> Any:
-    """The log density of a structural time series' parameters, given the observed series."""
-    if hasattr(model, "joint_distribution"):
-        return model.joint_distribution(observed_time_series=series).log_prob
-    return model.joint_log_prob(series)

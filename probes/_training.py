@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from opmatrix.worker.api import Build, BuildT, Built, Close, Variant, declare
+from opmatrix.worker.api import Build, Built, Close, Variant, declare
 
 from ._arrays import seed_weights
 from ._keras import compile_model, optimizer_class, require_xla_optimizers
 
 # Rounding errors add up through a model's layers and back.
 TRAINED = Close(slack=4)
+NO_XLA = "Leave out `jit_compile=True`: the plugin has no XLA compiler."
 
 
 def adam(legacy: bool = False, **options: Any) -> Any:
@@ -47,18 +48,13 @@ def run(name: str, build: Build, params: dict[str, Any] | None = None, **options
 
 
 def training(
-    name: str, *, apis: Sequence[str] = (), timed: bool = True, **options: Any
-) -> Callable[[BuildT], BuildT]:
+    name: str, build: Build, *, apis: Sequence[str] = (), timed: bool = True, **options: Any
+) -> None:
     """Declare a build function that takes `legacy`, as it is and with a legacy optimizer."""
-
-    def register(build: BuildT) -> BuildT:
-        advice = "Use an optimizer from `tf.keras.optimizers.legacy`, which does not need XLA."
-        declare(
-            f"workloads/{name}",
-            run("default", build, timed=timed, **options),
-            run("workaround-legacy", build, {"legacy": True}, workaround=advice, **options),
-            apis=apis,
-        )
-        return build
-
-    return register
+    advice = "Use an optimizer from `tf.keras.optimizers.legacy`, which does not need XLA."
+    declare(
+        f"workloads/{name}",
+        run("default", build, timed=timed, **options),
+        run("workaround-legacy", build, {"legacy": True}, workaround=advice, **options),
+        apis=apis,
+    )

@@ -1,12 +1,10 @@
 """Layers that change pixel values."""
 
-from opmatrix.worker.api import Close
-
 from .._augmentation import fixed_layer, random_layer
 
 fixed_layer("AutoContrast")
 # A pixel on the edge of a histogram bin may land on either side.
-fixed_layer("Equalization", Close(outliers=0.01), bins=8)
+fixed_layer("Equalization", outliers=0.01, bins=8)
 fixed_layer("Rescaling", scale=1 / 127.5, offset=-1.0)
 
 random_layer("RandomBrightness", factor=0.3)

@@ -25,7 +25,7 @@ layer("StringLookup", WORDS, gradient=False, vocabulary=["plum", "fig"])
 layer("TextVectorization", [["Fig, plum"], ["sloe"]], gradient=False, vocabulary=["plum", "fig"])
 
 layer("MelSpectrogram", (2, 64), fft_length=16, sequence_stride=8, num_mel_bins=4)
-layer("STFTSpectrogram", (2, 32, 1), frame_length=8, frame_step=4, fft_length=8, mode="magnitude")
+layer("STFTSpectrogram", (2, 32, 1), frame_length=8, frame_step=4, fft_length=8, window=None)
 
 
 @probe("layers/Lambda", apis=layer_apis("Lambda"))

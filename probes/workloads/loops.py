@@ -10,9 +10,7 @@ from opmatrix.worker.api import Built, Close, Random, Variant, declare, probe
 
 from .._arrays import normal, seed_weights
 from .._keras import create_slots
-from .._training import TRAINED, adam, fit, run, train_step, training
-
-NO_XLA = "Leave out `jit_compile=True`: the plugin has no XLA compiler."
+from .._training import NO_XLA, TRAINED, adam, fit, run, train_step, training
 
 
 def perceptron(inputs: int, outputs: int) -> Any:
@@ -24,7 +22,6 @@ def perceptron(inputs: int, outputs: int) -> Any:
     return model
 
 
-@training("gan")
 def gan(legacy: bool = False) -> Built:
     generator, critic = perceptron(2, 3), perceptron(3, 1)
     players = [(generator, adam(legacy)), (critic, adam(legacy))]
@@ -43,6 +40,9 @@ def gan(legacy: bool = False) -> Built:
         return losses, [tf.convert_to_tensor(weight) for weight in generator.weights + critic.weights]
 
     return tf.function(step, autograph=False), [tf.constant(normal((4, 2))), tf.constant(normal((4, 3)))]
+
+
+training("gan", gan)
 
 
 def descent_step() -> Built:
@@ -75,11 +75,13 @@ declare(
 )
 
 
-# A hang is the failure to catch. Rounding adds up over the steps.
-@training("long-fit", timed=False, judge=Close(slack=30))
 def long_fit(legacy: bool = False) -> Built:
     model = tf.keras.Sequential([tf.keras.Input((3,)), tf.keras.layers.Dense(1)])
     return fit(model, adam(legacy), "mse", normal((200, 3)), normal((200, 1), seed=1), batch_size=2, epochs=3)
+
+
+# A hang is the failure to catch. Rounding adds up over the steps.
+training("long-fit", long_fit, timed=False, judge=Close(slack=30))
 
 
 @probe("workloads/shuffle-leak", judge=Random(), leak_steps=200)

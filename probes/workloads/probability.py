@@ -6,34 +6,58 @@ from typing import Any
 
 import tensorflow as tf
 
-from opmatrix.worker.api import Built, Random, declare
+from opmatrix.worker.api import Built, Random, Variant, declare
 
 from .._arrays import normal
-from .._keras import joint_log_prob, probability, require_arguments
-from .._training import run
+from .._keras import probability, require_arguments
+from .._training import NO_XLA, run
 
-APIS = ["tfp.vi.fit_surrogate_posterior", "tfp.sts.build_factored_surrogate_posterior"]
-SAMPLED = Random(seeded=False)
+APIS = ["tfp.vi.fit_surrogate_posterior"]
 
 
-def variational_fit(dtype: str, **options: Any) -> Built:
-    """The model takes its dtype from the series, and NumPy's default is float64."""
+def variational_fit(dtype: str, device: str | None = None, **options: Any) -> Built:
+    """Fit a local-level model. Its variables take the series' dtype, and NumPy's default is float64."""
     tfp, keras = probability()
     require_arguments(tfp.vi.fit_surrogate_posterior, options)
     series = normal(4, dtype).cumsum()
-    model = tfp.sts.Sum([tfp.sts.LocalLevel(observed_time_series=series)], observed_time_series=series)
-    posterior = tfp.sts.build_factored_surrogate_posterior(model)
-    optimizer = keras.optimizers.Adam(0.1)
+    with tf.device(device):
+        posterior = tfp.experimental.vi.build_factored_surrogate_posterior(
+            event_shape=tf.TensorShape([4]), initial_parameters={"loc": series, "scale": series * 0 + 0.1}
+        )
+        optimizer = keras.optimizers.Adam(0.1)
+
+    # Written out, since tracing the Kalman filter of `tfp.sts` takes ten times as long as all the rest.
+    def log_prob(level: Any) -> Any:
+        drift = tfp.distributions.Normal(level[..., :-1], 1.0).log_prob(level[..., 1:])
+        noise = tfp.distributions.Normal(level, 0.5).log_prob(series)
+        return tf.reduce_sum(drift, -1) + tf.reduce_sum(noise, -1)
 
     def train() -> Any:
-        log_prob = joint_log_prob(model, series)
-        return tfp.vi.fit_surrogate_posterior(log_prob, posterior, optimizer, num_steps=2, **options)
+        with tf.device(device):
+            return tfp.vi.fit_surrogate_posterior(log_prob, posterior, optimizer, num_steps=2, **options)
 
     return train, []
 
 
+def fit(name: str, params: dict[str, Any], dtype: str = "float32", **options: Any) -> Variant:
+    return run(name, variational_fit, params, dtypes=[dtype], judge=Random(seeded=False), **options)
+
+
 declare(
     "workloads/variational-fit",
-    run("default", variational_fit, dtypes=["float64"], judge=SAMPLED),
+    fit("default", {}, "float64"),
+    fit("workaround-float32", {}, workaround="Cast the series to float32 before building the model."),
+    fit(
+        "workaround-cpu",
+        {"device": "/CPU:0"},
+        "float64",
+        workaround='To keep float64, build the posterior and fit it under `with tf.device("/CPU:0"):`.',
+    ),
+    apis=APIS,
+)
+declare(
+    "workloads/variational-fit-xla",
+    fit("default", {"jit_compile": True}, modes=["xla"]),
+    fit("workaround-no-jit", {}, workaround=NO_XLA),
     apis=APIS,
 )

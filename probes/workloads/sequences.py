@@ -10,13 +10,15 @@ from .._arrays import integers, normal
 from .._training import adam, train_step, training
 
 
-@training("transformer")
 def transformer(legacy: bool = False) -> Built:
     layers = tf.keras.layers
     tokens = tf.keras.Input((5, 4))
     x = layers.LayerNormalization()(layers.Add()([tokens, layers.MultiHeadAttention(2, 2)(tokens, tokens)]))
     model = tf.keras.Model(tokens, layers.Add()([x, layers.Dense(4, activation="gelu")(x)]))
     return train_step(model, adam(legacy), "mse", normal((2, 5, 4)), normal((2, 5, 4), seed=1))
+
+
+training("transformer", transformer)
 
 
 def lstm_step(legacy: bool, unroll: bool) -> Built:
@@ -30,12 +32,13 @@ def unrolled_lstm(legacy: bool = False) -> Built:
     return lstm_step(legacy, unroll=True)
 
 
-@training("lstm", reference=unrolled_lstm)
 def lstm(legacy: bool = False) -> Built:
     return lstm_step(legacy, unroll=False)
 
 
-@training("simple-rnn")
+training("lstm", lstm, reference=unrolled_lstm)
+
+
 def simple_rnn(legacy: bool = False) -> Built:
     """Fifty time steps of small ops, where the cost of launching each one shows."""
     layers = tf.keras.layers
@@ -43,7 +46,9 @@ def simple_rnn(legacy: bool = False) -> Built:
     return train_step(model, adam(legacy), "mse", normal((4, 50, 1)), normal((4, 1), seed=1))
 
 
-@training("embedding-recommender")
+training("simple-rnn", simple_rnn)
+
+
 def embedding_recommender(legacy: bool = False) -> Built:
     layers = tf.keras.layers
     user, item = tf.keras.Input((), dtype="int32"), tf.keras.Input((), dtype="int32")
@@ -51,3 +56,6 @@ def embedding_recommender(legacy: bool = False) -> Built:
     model = tf.keras.Model([user, item], score)
     pairs = [integers(6, below=7), integers(6, below=9, seed=1)]
     return train_step(model, adam(legacy), "mse", pairs, normal((6, 1)))
+
+
+training("embedding-recommender", embedding_recommender)

@@ -14,7 +14,6 @@ from .._keras import layer_class
 from .._training import adam, fit, run, train_step, training
 
 
-@training("convnet", apis=["tf.keras.Model.fit", "keras.Model.fit"])
 def convnet(legacy: bool = False, amsgrad: bool = False) -> Built:
     layers = tf.keras.layers
     model = tf.keras.Sequential(
@@ -31,6 +30,7 @@ def convnet(legacy: bool = False, amsgrad: bool = False) -> Built:
     return fit(model, optimizer, "categorical_crossentropy", normal((4, 8, 8, 1)), labels)
 
 
+training("convnet", convnet, apis=["tf.keras.Model.fit", "keras.Model.fit"])
 declare(
     "workloads/convnet",
     run("amsgrad", convnet, {"amsgrad": True}),
@@ -47,13 +47,14 @@ def small_unet() -> Any:
     return tf.keras.Model(image, layers.Conv2D(3, 1)(layers.Concatenate()([up, skip])))
 
 
-@training("unet")
 def unet(legacy: bool = False) -> Built:
     loss = tf.keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     return train_step(small_unet(), adam(legacy), loss, normal((2, 8, 8, 3)), integers((2, 8, 8), below=3))
 
 
-@training("augmented-segmentation", timed=False)
+training("unet", unet)
+
+
 def augmented_segmentation(legacy: bool = False, flip_on_cpu: bool = False) -> Built:
     """Images and masks are flipped alike in the input pipeline, by two layers with one seed."""
     with tf.device("/CPU:0" if flip_on_cpu else None):
@@ -76,6 +77,7 @@ def augmented_segmentation(legacy: bool = False, flip_on_cpu: bool = False) -> B
     return fit(model, adam(legacy), loss, batches)
 
 
+training("augmented-segmentation", augmented_segmentation, timed=False)
 declare(
     "workloads/augmented-segmentation",
     run(
@@ -88,7 +90,6 @@ declare(
 )
 
 
-@training("resnet-block")
 def resnet_block(legacy: bool = False) -> Built:
     layers = tf.keras.layers
     image = tf.keras.Input((6, 6, 4))
@@ -98,7 +99,9 @@ def resnet_block(legacy: bool = False) -> Built:
     return train_step(model, adam(legacy), "mse", normal((3, 6, 6, 4)), normal((3, 2), seed=1))
 
 
-@training("mixed-precision", dtypes=["float16"], judge=Close(slack=4, precision="float16"))
+training("resnet-block", resnet_block)
+
+
 def mixed_precision(legacy: bool = False) -> Built:
     layers = tf.keras.layers
     model = tf.keras.Sequential(
@@ -113,16 +116,21 @@ def mixed_precision(legacy: bool = False) -> Built:
     return train_step(model, optimizer, "mse", normal((3, 5, 5, 2)), normal((3, 2), seed=1))
 
 
+training("mixed-precision", mixed_precision, dtypes=["float16"], judge=Close(slack=4, precision="float16"))
+
+
 def distort(images: Any) -> Any:
     images = tf.image.random_flip_left_right(images)
     images = tf.image.random_brightness(images, 0.2)
     return tf.image.random_contrast(images, 0.8, 1.2)
 
 
-@training("image-random-training", judge=Random(seeded=False), timed=False)
 def image_random_training(legacy: bool = False) -> Built:
     layers = tf.keras.layers
     model = tf.keras.Sequential(
         [tf.keras.Input((6, 6, 3)), layers.Lambda(distort), layers.Conv2D(2, 6), layers.Flatten()]
     )
     return fit(model, adam(legacy), "mse", uniform((4, 6, 6, 3), 0, 1), normal((4, 2)), batch_size=2)
+
+
+training("image-random-training", image_random_training, judge=Random(seeded=False), timed=False)
