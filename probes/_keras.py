@@ -86,7 +86,7 @@ def create_slots(optimizer: Any, variables: list[Any]) -> list[Any]:
     else:
         optimizer._create_all_weights(variables)
     state = optimizer.variables
-    return list(state if isinstance(state, list) else state())
+    return list(state() if callable(state) else state)
 
 
 def scale_loss(optimizer: Any, loss: Any) -> Any:

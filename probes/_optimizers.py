@@ -50,9 +50,12 @@ def update(name: str, form: str, config: dict[str, Any], dtype: str, sparse: boo
     return step, [normal((5, 3), dtype, seed=1)]
 
 
-def update_on_cpu(name: str, form: str, config: dict[str, Any], dtype: str, sparse: bool = False) -> Built:
+def updates_on_cpu(name: str, form: str, config: dict[str, Any], dtype: str) -> Built:
+    """A dense and a sparse update, of weights that live on the CPU."""
     with tf.device("/CPU:0"):
-        return update(name, form, config, dtype, sparse)
+        dense, (gradient,) = update(name, form, config, dtype)
+        sparse, slices = update(name, form, config, dtype, sparse=True)
+    return (lambda gradient, *slices: (dense(gradient), sparse(*slices))), [gradient, *slices]
 
 
 def update_without_xla(name: str, form: str, config: dict[str, Any], dtype: str) -> Built:
@@ -65,7 +68,7 @@ def mixed_precision_step(name: str, form: str, config: dict[str, Any]) -> Built:
     inner = optimizer_class(name, form)(learning_rate=0.5, **config)
     optimizer = tf.keras.mixed_precision.LossScaleOptimizer(inner, initial_scale=8.0)
     weight = new_weight(normal((5, 3)))
-    warmed_up(optimizer, [weight])
+    warmed_up(inner, [weight])
 
     def step(x: Any) -> Any:
         with tf.GradientTape() as tape:
@@ -109,13 +112,13 @@ def _variants(name: str, form: str, option: str, config: dict[str, Any]) -> Iter
     if form != "experimental":
         yield Variant(
             _join("-", "workaround-cpu-variables", form, option),
-            update_on_cpu,
+            updates_on_cpu,
             params,
-            FLOATS,
+            ["float32"] if option else FLOATS,
             modes=["graph"],
             workaround='Create the model and the optimizer under `with tf.device("/CPU:0"):`, '
             "so that the update runs on the CPU.",
-            mends=[dense],
+            mends=[dense, sparse],
         )
 
 

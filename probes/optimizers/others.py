@@ -1,6 +1,8 @@
 """The optimizers outside Adam's family."""
 
-from .._optimizers import optimizer
+from opmatrix.worker.api import Close, Variant, declare, excuse
+
+from .._optimizers import mixed_precision_step, optimizer
 
 optimizer("Adadelta")
 optimizer("Adafactor", ("", "experimental"))
@@ -10,3 +12,24 @@ optimizer("Lion", ("",))
 optimizer("Muon", ("",))
 optimizer("RMSprop", momentum={"momentum": 0.9}, centered={"centered": True})
 optimizer("SGD", momentum={"momentum": 0.9}, nesterov={"momentum": 0.9, "nesterov": True})
+
+declare(
+    "optimizers/LossScaleOptimizer",
+    Variant(
+        "default",
+        mixed_precision_step,
+        {"name": "SGD", "form": "", "config": {}},
+        dtypes=["float16"],
+        judge=Close(precision="float16"),
+    ),
+    apis=[
+        f"{root}.{module}.LossScaleOptimizer"
+        for root in ("tf.keras", "keras")
+        for module in ("optimizers", "mixed_precision")
+    ],
+)
+excuse(
+    "optimizers/Optimizer",
+    "a base class, which computes nothing",
+    apis=[f"tf.keras.optimizers.{form}Optimizer" for form in ("", "legacy.", "experimental.")],
+)
