@@ -93,7 +93,6 @@ class ProbeRun:
     def _observe(self, instance: Instance, traces: Traces) -> tuple[Verdict, Arrays]:
         observer = Observer(self._log.read_new, traces)
         observer.mark_as_data(tf.nest.flatten(instance.inputs) + leaves(instance.inputs))
-        self._log.read_new()
         with listening(observer.on_op):
             outputs = instance.call()
         return self._placement(observer, instance.plan, outputs), as_arrays(outputs)
@@ -101,7 +100,7 @@ class ProbeRun:
     def _placement(self, observer: Observer, plan: Plan, outputs: object) -> Verdict:
         if observer.unlogged:
             return Verdict(
-                "error", "environment", message=f"{observer.unlogged[0]} is not in the placement log."
+                "error", "environment", message=f"{min(observer.unlogged)} is not in the placement log."
             )
         results = leaves(outputs)
         # Once values have left TensorFlow, any eager result may have gone into them.

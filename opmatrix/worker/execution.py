@@ -40,7 +40,7 @@ class Plan:
             return Instance(self, _in_mode(work, self.mode), tf.nest.map_structure(_as_tensor, list(inputs)))
 
     def device(self) -> contextlib.AbstractContextManager[Any]:
-        return tf.device("/CPU:0") if self.on_cpu else contextlib.nullcontext()  # type: ignore[no-any-return]
+        return tf.device("/CPU:0") if self.on_cpu else contextlib.nullcontext()
 
     def _seed(self) -> None:
         judge = self.variant.judge

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Optional
 from tensorflow.python.eager import context
 
 from opmatrix.worker.flow import PASS_THROUGH, Flow, Work, belongs_to_pipeline
+from opmatrix.worker.logtext import LoggedNode
 from opmatrix.worker.registry import Types, op_definition, types_of
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
@@ -51,7 +52,7 @@ class Call(NamedTuple):
 class Placements:
     """The device type that the placer chose for each node."""
 
-    def __init__(self, logged: Iterable[tuple[str, str, str]] = ()) -> None:
+    def __init__(self, logged: Iterable[LoggedNode]) -> None:
         self._devices = {(_INLINED.sub("", name), op): device for name, op, device in logged}
 
     def device_of(self, prefix: str, node: Node) -> str | None:
@@ -71,13 +72,13 @@ class Library:
     def __init__(self) -> None:
         self._functions: dict[str, Function] = {}
 
-    def __getitem__(self, name: str) -> Function:
+    def read(self, name: str) -> Function:
         if name not in self._functions:
             function = self._functions[name] = _read(context.context().get_function_def(name))
             for node in function.nodes:
                 for callees in node.functions.values():
                     for callee in callees:
-                        self[callee]
+                        self.read(callee)
         return self._functions[name]
 
 
@@ -135,7 +136,7 @@ class Follower:
         if key not in self._calls:
             # A recursive call sees this placeholder.
             self._calls[key] = Call((union(arguments),), 0, 0)
-            self._calls[key] = self._follow(self._library[name], arguments, device, prefix)
+            self._calls[key] = self._follow(self._library.read(name), arguments, device, prefix)
         return self._calls[key]
 
     def _follow(self, function: Function, arguments: Sequence[int], device: str, prefix: str) -> Call:

@@ -6,6 +6,9 @@ import os
 import re
 from pathlib import Path
 
+# A graph node's name, op and device type.
+LoggedNode = tuple[str, str, str]
+
 _DEVICE = r"/job:\w+/replica:\d+/task:\d+/device:(\w+):\d+"
 _EXECUTED = re.compile(rf"Executing op (\S+) in device {_DEVICE}")
 # The placer also prints each line to stdout, late and in pieces. Only the logged copy has "] ".
@@ -18,8 +21,7 @@ def executed_ops(text: str) -> list[tuple[str, str]]:
     return _EXECUTED.findall(text)
 
 
-def placed_nodes(text: str) -> list[tuple[str, str, str]]:
-    """Each placed graph node: its name, op and device type."""
+def placed_nodes(text: str) -> list[LoggedNode]:
     return _PLACED.findall(text)
 
 

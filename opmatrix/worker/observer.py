@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from opmatrix.worker.flow import DATA, PASS_THROUGH, Flow, Work, belongs_to_pipeline
 from opmatrix.worker.functions import Follower, Library, Placements, function_attributes, union
-from opmatrix.worker.logtext import executed_ops, placed_nodes
+from opmatrix.worker.logtext import LoggedNode, executed_ops, placed_nodes
 from opmatrix.worker.registry import op_definition, types_of
 from opmatrix.worker.traces import Traces, attributes_by_name
 
@@ -35,7 +35,8 @@ class Observer:
         self._library = Library()
         self._followers: dict[tuple[str, str], Follower] = {}
         self._pipeline_functions: dict[str, None] = {}
-        self._logged_nodes: dict[tuple[str, str, str], None] = {}
+        self._logged_nodes: dict[LoggedNode, None] = {}
+        self._devices: dict[str, str] = {}
         self._token = object()
         self.flow = flow or Flow()
         # The trails of all writes to variables, and of all eager results.
@@ -43,7 +44,7 @@ class Observer:
         self.everything = 0
         self.launches = 0
         # Ops that ran, but that the log does not show.
-        self.unlogged: list[str] = []
+        self.unlogged: set[str] = set()
 
     def mark_as_data(self, values: Iterable[Any]) -> None:
         for value in values:
@@ -64,64 +65,59 @@ class Observer:
     ) -> None:
         if graph is not None:
             return
+        op = tf.compat.as_str(op)
         text = self._read_log()
         nodes = placed_nodes(text)
         self._logged_nodes.update(dict.fromkeys(nodes))
-        device = dict(executed_ops(text)).get(op)
+        self._devices.update(executed_ops(text))
+        device = self._devices.get(op)
         if device is None:
-            self.unlogged.append(op)
+            self.unlogged.add(op)
             return
         incoming = [self.trail_of(value) for value in inputs]
         outputs = outputs or ()
         if op_definition(op) is None:
-            trails = self._follow_function(op, incoming, device, nodes)
+            trails = self.follow_function(op, incoming, device, nodes)
         else:
-            trails = (
-                self._follow_op(op, attributes_by_name(attrs), union(incoming), device, outputs),
-            ) * len(outputs)
+            attributes = attributes_by_name(attrs)
+            self._note_pipeline(op, attributes)
+            work = Work(op, types_of(op, attributes.get), device)
+            trails = (self.follow_op(work, union(incoming), outputs),) * len(outputs)
         for output, trail in zip(outputs, trails):
             setattr(output, _TRAIL, (self._token, trail))
             self.everything |= trail
 
-    def locate(self) -> str | None:
-        """The source line of the op that is being executed. Probes have no use for it."""
-        return None
-
-    def makes_data(self, outputs: Any) -> bool:
-        """Whether an op with no data going in gives data out. A probe declares its data instead."""
-        return False
-
-    def _follow_op(
-        self, op: str, attributes: dict[str, Any], incoming: int, device: str, outputs: Any
-    ) -> int:
-        where = self.locate() if incoming else None
-        trail = self.flow.through(Work(op, types_of(op, attributes.get), device, where), incoming)
-        self.launches += op not in PASS_THROUGH
+    def follow_op(self, work: Work, incoming: int, outputs: Sequence[Any]) -> int:
+        trail = self.flow.through(work, incoming)
+        self.launches += work.op not in PASS_THROUGH
         if not outputs:
             self.effects |= trail
-        if belongs_to_pipeline(op):
-            for attribute in function_attributes(op):
-                name = tf.compat.as_str(getattr(attributes[attribute], "name", attributes[attribute]))
-                self._library[name]
-                self._pipeline_functions[name] = None
-        return trail or (DATA if not incoming and self.makes_data(outputs) else 0)
+        return trail
 
-    def _follow_function(
-        self, name: str, incoming: list[int], device: str, nodes: list[tuple[str, str, str]]
+    def follow_function(
+        self, name: str, incoming: list[int], device: str, nodes: Sequence[LoggedNode]
     ) -> tuple[int, ...]:
         key = (name, device)
+        if key not in _known_placements:
+            if not (nodes or self._logged_nodes) and device == "GPU":
+                self.unlogged.add(name)
+            _known_placements[key] = Placements(nodes or self._logged_nodes)
         if key not in self._followers:
-            if key not in _known_placements:
-                _known_placements[key] = Placements(nodes)
-            self._followers[key] = Follower(
-                self.flow, self._library, _known_placements[key], self._traces.where
-            )
+            placements = _known_placements[key]
+            self._followers[key] = Follower(self.flow, self._library, placements, self._traces.where)
         follower = self._followers[key]
         call = follower.call(name, incoming, device)
         self._pipeline_functions.update(follower.pipeline_functions)
         self.effects |= call.effects
         self.launches += call.launches
         return call.results
+
+    def _note_pipeline(self, op: str, attributes: dict[str, Any]) -> None:
+        if belongs_to_pipeline(op):
+            for attribute in function_attributes(op):
+                name = tf.compat.as_str(getattr(attributes[attribute], "name", attributes[attribute]))
+                self._library.read(name)
+                self._pipeline_functions[name] = None
 
     def pipeline_work(self) -> list[Work]:
         """The work on data inside tf.data functions, which are placed only when an iterator is made."""
@@ -130,7 +126,7 @@ class Observer:
         follower = Follower(flow, self._library, Placements(self._logged_nodes), self._traces.where)
         trail = 0
         for name in self._pipeline_functions:
-            call = follower.call(name, [DATA] * len(self._library[name].arguments), "CPU")
+            call = follower.call(name, [DATA] * len(self._library.read(name).arguments), "CPU")
             trail |= union(call.results) | call.effects
         return flow.work_on(trail)
 

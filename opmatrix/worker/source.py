@@ -132,6 +132,9 @@ def _used_names(node: ast.AST) -> Iterator[str]:
     local = set()
     if isinstance(node, ast.FunctionDef):
         local = {argument.arg for argument in ast.walk(node.args) if isinstance(argument, ast.arg)}
+        local |= {name for statement in node.body for name in _bound_names(statement)}
+        local -= {name for part in ast.walk(node) if isinstance(part, ast.Global) for name in part.names}
+        # Defaults are evaluated outside.
         local -= {name.id for name in ast.walk(node.args) if isinstance(name, ast.Name)}
     if isinstance(node, ast.Name):
         yield node.id

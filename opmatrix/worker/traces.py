@@ -36,7 +36,8 @@ class Traced(NamedTuple):
 
 
 class Traces:
-    def __init__(self, locate: Callable[[], str | None] = lambda: None) -> None:
+    def __init__(self, locate: Callable[[str], str | None] = lambda device: None) -> None:
+        """`locate` gives the source line being traced, from the device that it asks for."""
         self._locate = locate
         self._nodes: dict[str, dict[str, Traced]] = {}
 
@@ -44,8 +45,11 @@ class Traces:
         self, op: str, inputs: Any, attrs: Any, outputs: Any, op_name: str | None = None, graph: Any = None
     ) -> None:
         if graph is not None and op != "Const" and op_definition(op) is not None:
-            name = outputs[0].op.name if outputs else (op_name or op).rstrip("/")
-            traced = Traced(types_of(op, attributes_by_name(attrs).get), self._locate())
+            node = outputs[0].op if outputs else None
+            name = node.name if node else (op_name or op).rstrip("/")
+            traced = Traced(
+                types_of(op, attributes_by_name(attrs).get), self._locate(node.device if node else "")
+            )
             self._nodes.setdefault(op, {})[name] = traced
 
     def where(self, name: str, op: str) -> str | None:

@@ -1,0 +1,52 @@
+# Holds to GNU Make 3.81 and POSIX sh, which is what macOS ships.
+PYTHON ?= python3
+METAL ?=
+RUN_OPTIONS ?=
+TEST_OPTIONS ?=
+
+VENV := .venv
+BIN := $(VENV)/bin
+# The system's certificates, so that uv also works behind a proxy.
+INSTALL := UV_SYSTEM_CERTS=1 $(BIN)/uv pip install --quiet --python $(BIN)/python
+
+.PHONY: matrix setup setup-dev lint test test-all bench tables locks results
+
+# The site is written even if a stack broke; the run's status is passed on afterwards.
+matrix: setup
+	@status=0; \
+	$(BIN)/opmatrix run $(addprefix --metal ,$(METAL)) $(RUN_OPTIONS) || status=$$?; \
+	case $$status in 0|1|3) $(BIN)/opmatrix report || exit $$? ;; esac; \
+	exit $$status
+
+setup: $(VENV)/installed
+
+setup-dev: $(VENV)/installed-dev
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 9) and "opmatrix needs Python 3.9 or newer: make PYTHON=...")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --only-binary :all: uv
+
+$(VENV)/installed: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/installed-dev: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable '.[dev]'
+	@touch $@ $(VENV)/installed
+
+lint: setup-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile -m "not exhaustive" $(TEST_OPTIONS)
+
+test-all: lint
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(TEST_OPTIONS)
+
+tables: setup
+	$(BIN)/python -m opmatrix.wheels all
