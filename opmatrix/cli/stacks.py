@@ -54,7 +54,7 @@ def python(
     from opmatrix.stacks.runtime import prepare
 
     runtime = prepare(stack_by_id(stack_id))
-    os.execve(runtime.python, [str(runtime.python), *(arguments or ())], runtime.variables)
+    os.execve(runtime.python, [str(runtime.python), *(arguments or ())], runtime.program_variables)
 
 
 @command.command()

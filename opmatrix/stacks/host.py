@@ -12,7 +12,7 @@ from typing import NamedTuple
 from opmatrix.model import Host
 from opmatrix.stacks.catalog import Stack
 from opmatrix.stacks.locks import APPLE_SILICON, INTEL_MAC, LINUX, lock_path
-from opmatrix.standin.compiler import find_compiler
+from opmatrix.standin.compiler import NO_COMPILER, find_compiler
 
 # The kernel tables are the same on every macOS from this one on.
 SIMULATED_MACOS = "13"
@@ -50,7 +50,7 @@ def why_cannot_run(stack: Stack | None = None) -> str | None:
             " use an arm64 one, such as `arch -arm64 /usr/bin/python3`"
         )
     if machine.target == LINUX and find_compiler() is None:
-        return "the stand-in GPU needs a C++ compiler; install g++ or clang++, or set CXX"
+        return NO_COMPILER
     if stack is not None and not lock_path(stack, machine.target).is_file():
         return f"stack {stack.id} has no wheels for {machine.target}"
     return None

@@ -2,31 +2,136 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from opmatrix.errors import EnvironmentBroken
-from opmatrix.stacks.builds import digest
+from opmatrix.paths import cache_dir
+from opmatrix.stacks.builds import build_once, digest
 from opmatrix.stacks.catalog import Stack
-from opmatrix.stacks.environments import build_environment
-from opmatrix.stacks.host import this_machine, why_cannot_run
+from opmatrix.stacks.environments import build_environment, environment_dir, site_packages
+from opmatrix.stacks.host import SIMULATED_MACOS, this_machine, why_cannot_run
 from opmatrix.stacks.locks import LINUX, lock_path
+from opmatrix.standin.compiler import LIBRARY, build_standin, source_files
+from opmatrix.standin.table import table_text
+
+# Settings of the user's shell that would change verdicts, or load other packages than the lock's.
+_NOT_FOR_PROBES = ("PYTHON", "TF_", "KERAS_", "XLA_", "CUDA_", "AUTOGRAPH_", "LD_PRELOAD", "DYLD_")
+# These would point the stack's Python at another installation.
+_NOT_FOR_ANYONE = ("PYTHONHOME", "PYTHONEXECUTABLE", "__PYVENV_LAUNCHER__")
+
+_SIMULATION = {
+    # Macs have no oneDNN, which would add graph passes and change what the CPU accepts.
+    "TF_ENABLE_ONEDNN_OPTS": "0",
+    # Or the allocator claims all of the stand-in's memory, which is the host's.
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+}
+# Probes are tiny and run side by side: more threads only spin, and reorder sums.
+_LEAN = {"TF_NUM_INTRAOP_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 @dataclass(frozen=True)
 class Runtime:
     python: Path
+    # The complete environment of a probe's process.
     variables: dict[str, str]
+    # The SHA-256 of the stand-in's library; None on a Mac.
     standin_hash: str | None
+    # The same for a user's program, which keeps the user's PYTHONPATH, TF_* and KERAS_* settings.
+    program_variables: dict[str, str] = field(default_factory=dict)
 
 
 def fingerprint(stack: Stack) -> str:
-    return digest(lock_path(stack, LINUX).read_bytes())
+    """Changes when the stack's verdicts might. Builds nothing, and is the same on like machines."""
+    lock = native_lock(stack)
+    locked = lock.read_bytes() if lock.is_file() else b""
+    if this_machine().system == "Darwin":
+        return digest(locked)
+    return digest(locked, _source_digest(), _table(stack), repr(_SIMULATION))
 
 
 def prepare(stack: Stack) -> Runtime:
+    """Build whatever the cache lacks. A failure's EnvironmentBroken may carry the tool's `log`."""
     if reason := why_cannot_run(stack):
         raise EnvironmentBroken(reason)
-    environment = build_environment(lock_path(stack, LINUX), stack.python, this_machine().arch, simulated=True)
-    return Runtime(environment / "bin" / "python", {**os.environ, "TF_ENABLE_ONEDNN_OPTS": "0"}, None)
+    machine = this_machine()
+    simulated = machine.target == LINUX
+    try:
+        environment = build_environment(native_lock(stack), stack.python, machine.arch, simulated=simulated)
+        if not simulated:
+            return _runtime(environment, None, needed={}, for_probes={})
+        site = _prepare_standin(stack, environment)
+        table = _prepare_table(stack)
+    except OSError as error:
+        raise EnvironmentBroken(f"cannot build stack {stack.id} in {cache_dir()}: {error}") from error
+    needed = {**_SIMULATION, "OPMATRIX_STANDIN": str(site), "OPMATRIX_STANDIN_TABLE": str(table)}
+    library_hash = hashlib.sha256((site / LIBRARY).read_bytes()).hexdigest()
+    return _runtime(environment, library_hash, needed, for_probes=_LEAN)
+
+
+def native_lock(stack: Stack) -> Path:
+    return lock_path(stack, this_machine().target or LINUX)
+
+
+def cache_folders(stack: Stack) -> list[Path]:
+    """The builds that `prepare` uses on this machine, whether or not they exist yet."""
+    lock = native_lock(stack)
+    if not lock.is_file():
+        return []
+    standin = [_standin_dir(stack), _table_dir(stack)] if lock.parent.name == LINUX else []
+    return [environment_dir(lock), *standin]
+
+
+def _runtime(
+    environment: Path, standin_hash: str | None, needed: Mapping[str, str], for_probes: Mapping[str, str]
+) -> Runtime:
+    users = {name: value for name, value in os.environ.items() if name not in _NOT_FOR_ANYONE}
+    users["VIRTUAL_ENV"] = str(environment)
+    users["PATH"] = os.pathsep.join([str(environment / "bin"), *os.get_exec_path()])
+    neutral = {name: value for name, value in users.items() if not name.startswith(_NOT_FOR_PROBES)}
+    # ~/.keras/keras.json can change the back end, the float type and the order of channels.
+    neutral.update(KERAS_HOME=str(cache_dir() / "keras"), PYTHONHASHSEED="0", PYTHONUTF8="1")
+    return Runtime(
+        python=environment / "bin" / "python",
+        variables={**neutral, **for_probes, **needed, "KERAS_BACKEND": "tensorflow"},
+        standin_hash=standin_hash,
+        program_variables={**users, **needed, "KERAS_BACKEND": "tensorflow"},
+    )
+
+
+def _prepare_standin(stack: Stack, environment: Path) -> Path:
+    tensorflow = site_packages(environment, stack.python) / "tensorflow"
+    built = build_once(
+        _standin_dir(stack),
+        lambda folder: build_standin(tensorflow, stack.tensorflow_minor, folder / "site-packages"),
+        lambda folder: (folder / "site-packages" / LIBRARY).is_file(),
+    )
+    return built / "site-packages"
+
+
+def _prepare_table(stack: Stack) -> Path:
+    def write(folder: Path) -> None:
+        (folder / "kernels.txt").write_text(_table(stack), encoding="utf-8")
+
+    built = build_once(_table_dir(stack), write, lambda folder: (folder / "kernels.txt").is_file())
+    return built / "kernels.txt"
+
+
+def _standin_dir(stack: Stack) -> Path:
+    name = digest(lock_path(stack, LINUX).read_bytes(), _source_digest())
+    return cache_dir() / "stand-ins" / f"tensorflow-{stack.tensorflow}-{name}"
+
+
+def _table_dir(stack: Stack) -> Path:
+    return cache_dir() / "stand-ins" / f"table-{digest(_table(stack))}"
+
+
+def _table(stack: Stack) -> str:
+    return table_text(stack.metal, stack.tensorflow, stack.python, SIMULATED_MACOS)
+
+
+def _source_digest() -> str:
+    return digest(*(path.read_bytes() for path in source_files()))
