@@ -18,7 +18,6 @@ from opmatrix.worker.logtext import OutputLog, executed_ops, placed_nodes
 from opmatrix.worker.observer import Observer
 from opmatrix.worker.performance import leak, step_milliseconds
 from opmatrix.worker.randomness import random_difference
-from opmatrix.worker.startup import shape_only_ops
 from opmatrix.worker.traces import Traces, listening
 from opmatrix.worker.verdict import Verdict, computing, placement_verdict
 
@@ -125,11 +124,11 @@ class ProbeRun:
     ) -> Verdict:
         """What placement cannot show: values, memory and speed."""
         variant = gpu.plan.variant
-        if isinstance(variant.judge, Random) and not shape_only_ops() & set(verdict.gpu_ops):
+        if isinstance(variant.judge, Random):
             # A seed needs a second build, so one mode stands for all.
             check_seed = gpu.plan.mode == variant.modes[0]
             difference = random_difference(cpu, expected, gpu, actual, variant.judge, check_seed)
-        elif isinstance(variant.judge, Close) and not shape_only_ops() & set(verdict.gpu_ops):
+        elif isinstance(variant.judge, Close):
             difference = value_difference(expected, actual, variant.judge, cpu.dtype)
         else:
             difference = structure_difference(expected, actual)

@@ -115,7 +115,7 @@ def _read_node(node: Any) -> Node:
         ]
         for name in function_attributes(node.op)
     }
-    types = types_of(node.op, lambda name: attributes[name].type)
+    types = types_of(node.op, attributes.get)
     return Node(node.name, node.op, types, inputs, functions, bool(definition.output_arg))
 
 

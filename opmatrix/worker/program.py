@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from opmatrix.worker.logtext import OutputLog
-from opmatrix.worker.startup import shape_only_ops, start_tensorflow
+from opmatrix.worker.startup import start_tensorflow
 
 if TYPE_CHECKING:
     from opmatrix.worker.traces import Traces
@@ -77,7 +77,6 @@ def _observe(task: dict[str, Any], send: Send) -> None:
                 "on_gpu": not work.on_cpu,
                 "fallback": fell_back_silently(work),
                 "host_kernel": work.on_cpu and work.device == "GPU",
-                "shape_only": work.op in shape_only_ops(),
             }
         )
 

@@ -29,9 +29,15 @@ def type_attributes(op: str) -> dict[str, int]:
 
 
 def types_of(op: str, attribute: Callable[[str], Any]) -> Types:
-    """`attribute` looks one up, as a number or a DType, and gives nothing if it is not set."""
-    values = ((name, attribute(name) or default) for name, default in type_attributes(op).items())
-    return tuple((name, getattr(value, "as_datatype_enum", value)) for name, value in values if value)
+    """`attribute` looks one up, as a number, a DType or an AttrValue, and gives nothing if it is not set."""
+    values = (
+        (name, _type_number(attribute(name)) or default) for name, default in type_attributes(op).items()
+    )
+    return tuple((name, value) for name, value in values if value)
+
+
+def _type_number(value: Any) -> int:
+    return int(getattr(value, "as_datatype_enum", getattr(value, "type", value)) or 0)
 
 
 def main_dtype(types: Types) -> str | None:

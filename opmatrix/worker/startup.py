@@ -33,11 +33,6 @@ def start_tensorflow() -> dict[str, Any]:
     }
 
 
-def shape_only_ops() -> frozenset[str]:
-    """Ops for which the environment says that its GPU gives the right shapes but no real values."""
-    return frozenset(filter(None, os.environ.get("OPMATRIX_SHAPE_ONLY_OPS", "").split(",")))
-
-
 def _packages() -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for distribution in importlib.metadata.distributions():

@@ -149,9 +149,6 @@ def _failure(errors: Sequence[Event], ending: Ending, evidence: Evidence) -> tup
 
 def _warnings(events: Sequence[Event], ending: Ending, evidence: Evidence) -> Iterable[str]:
     works = _of_kind(events, "work")
-    if shape_only := sorted({work["op"] for work in works if work["shape_only"]}):
-        names = ", ".join(shape_only)
-        yield f"The stand-in gives only shapes for {names}, so the program's numbers are meaningless."
     if evidence.faults:
         yield f"Faults were injected ({evidence.faults}), so this says nothing about a release."
     if _of_kind(events, "unobserved"):

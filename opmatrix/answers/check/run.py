@@ -87,7 +87,7 @@ def _start(
     }
     task_file = process.scratch / "task.json"
     task_file.write_text(json.dumps(task), encoding="utf-8")
-    variables = {**runtime.variables, "PYTHONUNBUFFERED": "1"}
+    variables = {**runtime.program_variables, "PYTHONUNBUFFERED": "1"}
     if extras:
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, (variables.get("PYTHONPATH"), str(extras))))
     launcher = PACKAGE / "worker" / "launch.py"

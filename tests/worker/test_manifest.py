@@ -1,0 +1,84 @@
+import pytest
+
+HELPERS = """
+import numpy as np
+SIZE = {size}
+UNUSED = {unused}
+def ramp(dtype):
+    return np.arange(SIZE).astype(dtype)
+"""
+PROBES = """
+import tensorflow as tf
+from opmatrix.worker.api import Variant, declare, excuse, probe
+from . import _helpers
+from ._helpers import ramp as make
+
+@probe("workloads/uses-helper", dtypes=["float32", "int64"], params={"factor": 3})
+def scaled(dtype, factor):
+    return (lambda x: x * factor), [make(dtype) + _helpers.ramp(dtype)]
+
+@probe("workloads/alone")
+def alone():
+    return tf.sigmoid, [tf.ones(3)]
+
+declare("workloads/closure", Variant("default", lambda: (tf.sigmoid, [make("float32")])))
+excuse("workloads/alone", "overruled")
+excuse("ops/TPUOnly", "needs a TPU")
+"""
+BROKEN = {
+    "syntax.py": ("def (", "SyntaxError"),
+    "missing.py": ("\nimport no_such_module", "No module named 'no_such_module' (line 2)"),
+    "exits.py": ("raise SystemExit(0)", "SystemExit"),
+    "bad_id.py": ("from opmatrix.worker.api import *\nprobe('../x')(print)", "is no probe id"),
+    "bad_mode.py": ("from opmatrix.worker.api import *\nprobe('ops/A', modes=['lazy'])(print)", "'lazy'"),
+    "string.py": ("from opmatrix.worker.api import *\nprobe('ops/A', dtypes='int32')(print)", "are lists"),
+    "twin.py": ("from opmatrix.worker.api import *\nprobe('workloads/alone')(print)", "mine.py declares"),
+}
+
+
+@pytest.fixture(scope="module")
+def manifests(manifest_of, tmp_path_factory):
+    found = []
+    for size, unused in ((3, 0), (4, 1)):
+        folder = tmp_path_factory.mktemp("my probes")
+        (folder / "_helpers.py").write_text(HELPERS.format(size=size, unused=unused))
+        # The second copy is as Windows saves it.
+        (folder / "mine.py").write_bytes(
+            PROBES.replace("\n", "\r\n").encode("utf-8-sig") if unused else PROBES.encode()
+        )
+        for name, (text, _) in BROKEN.items():
+            (folder / name).write_text(text)
+        found.append(manifest_of(folder))
+    return found
+
+
+def by_id(manifest):
+    return {probe["id"]: probe for probe in manifest["probes"]}
+
+
+def test_a_broken_file_is_named_and_does_not_stop_the_others(manifests):
+    errors = {problem["file"].rpartition("/")[2]: problem["error"] for problem in manifests[0]["broken"]}
+    assert errors.keys() == BROKEN.keys()
+    for name, (_, words) in BROKEN.items():
+        assert words in errors[name]
+    assert len(by_id(manifests[0])["workloads/uses-helper"]["cases"]) == 4
+
+
+def test_a_hash_follows_exactly_the_source_that_the_probe_uses(manifests):
+    before, after = map(by_id, manifests)
+    assert {id for id in before if before[id]["hash"] != after[id]["hash"]} == {
+        "workloads/uses-helper",
+        "workloads/closure",
+    }
+
+
+def test_a_probe_takes_precedence_over_an_excuse(manifests):
+    probes = by_id(manifests[0])
+    assert probes["workloads/alone"]["excuse"] is None
+    assert (probes["ops/TPUOnly"]["excuse"], probes["ops/TPUOnly"]["cases"]) == ("needs a TPU", [])
+
+
+def test_a_snippet_stands_alone(manifests, stack_python, tmp_path):
+    script = by_id(manifests[0])["workloads/uses-helper"]["snippets"]["default"]
+    assert "opmatrix" not in script and "UNUSED" not in script
+    assert "[ 0.  6. 12.]" in stack_python("0.5.1", "-c", script, cwd=tmp_path).stdout
