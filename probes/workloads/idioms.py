@@ -10,9 +10,10 @@ import tensorflow as tf
 from opmatrix.worker.api import Built, Random, probe
 
 from .._arrays import normal
+from .._devices import cpu_if
 
 ON_CPU: dict[str, Any] = {
-    "params": {"device": "/CPU:0"},
+    "params": {"on_cpu": True},
     "workaround": 'Create the variable under `with tf.device("/CPU:0"):`. '
     "Putting only the assignment there is not enough.",
 }
@@ -20,8 +21,8 @@ ON_CPU: dict[str, Any] = {
 
 @probe("workloads/slice-assign", "workaround-cpu-variable", **ON_CPU)
 @probe("workloads/slice-assign", apis=["tf.Variable.assign"])
-def assign_element(device: str | None = None) -> Built:
-    with tf.device(device):
+def assign_element(on_cpu: bool = False) -> Built:
+    with cpu_if(on_cpu):
         variable = tf.Variable([1.0, 2.0, 3.0])
 
     def assign(value: Any) -> Any:
@@ -33,8 +34,8 @@ def assign_element(device: str | None = None) -> Built:
 
 @probe("workloads/slice-assign-2d", "workaround-cpu-variable", **ON_CPU)
 @probe("workloads/slice-assign-2d", apis=["tf.Variable.assign"])
-def assign_column(device: str | None = None) -> Built:
-    with tf.device(device):
+def assign_column(on_cpu: bool = False) -> Built:
+    with cpu_if(on_cpu):
         variable = tf.Variable(normal((2, 3)))
 
     def assign(value: Any, column: Any) -> Any:

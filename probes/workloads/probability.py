@@ -9,18 +9,19 @@ import tensorflow as tf
 from opmatrix.worker.api import Built, Random, Variant, declare
 
 from .._arrays import normal
+from .._devices import cpu_if
 from .._keras import probability, require_arguments
 from .._training import NO_XLA, run
 
 APIS = ["tfp.vi.fit_surrogate_posterior"]
 
 
-def variational_fit(dtype: str, device: str | None = None, **options: Any) -> Built:
+def variational_fit(dtype: str, on_cpu: bool = False, **options: Any) -> Built:
     """Fit a local-level model. Its variables take the series' dtype, and NumPy's default is float64."""
     tfp, keras = probability()
     require_arguments(tfp.vi.fit_surrogate_posterior, options)
     series = normal(4, dtype).cumsum()
-    with tf.device(device):
+    with cpu_if(on_cpu):
         posterior = tfp.experimental.vi.build_factored_surrogate_posterior(
             event_shape=tf.TensorShape([4]), initial_parameters={"loc": series, "scale": series * 0 + 0.1}
         )
@@ -33,7 +34,7 @@ def variational_fit(dtype: str, device: str | None = None, **options: Any) -> Bu
         return tf.reduce_sum(drift, -1) + tf.reduce_sum(noise, -1)
 
     def train() -> Any:
-        with tf.device(device):
+        with cpu_if(on_cpu):
             return tfp.vi.fit_surrogate_posterior(log_prob, posterior, optimizer, num_steps=2, **options)
 
     return train, []
@@ -49,7 +50,7 @@ declare(
     fit("workaround-float32", {}, workaround="Cast the series to float32 before building the model."),
     fit(
         "workaround-cpu",
-        {"device": "/CPU:0"},
+        {"on_cpu": True},
         "float64",
         workaround='To keep float64, build the posterior and fit it under `with tf.device("/CPU:0"):`.',
     ),

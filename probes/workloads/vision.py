@@ -10,6 +10,7 @@ import tensorflow as tf
 from opmatrix.worker.api import Built, Close, Random, declare
 
 from .._arrays import integers, normal, uniform
+from .._devices import cpu_if
 from .._keras import layer_class
 from .._training import adam, fit, run, train_step, training
 
@@ -57,7 +58,7 @@ training("unet", unet)
 
 def augmented_segmentation(legacy: bool = False, flip_on_cpu: bool = False) -> Built:
     """Images and masks are flipped alike in the input pipeline, by two layers with one seed."""
-    with tf.device("/CPU:0" if flip_on_cpu else None):
+    with cpu_if(flip_on_cpu):
         flip_image = layer_class("RandomFlip")("horizontal", seed=42)
         flip_mask = layer_class("RandomFlip")("horizontal", seed=42)
     # Symmetric data makes the result the same whichever images are flipped.
