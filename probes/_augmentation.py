@@ -9,7 +9,7 @@ import tensorflow as tf
 from opmatrix.worker.api import Built, Close, Random, Variant, declare
 
 from ._arrays import uniform
-from ._keras import layer_apis, layer_class, require
+from ._keras import layer_apis, layer_class, require, require_stateful_generators
 
 MODES = ("eager", "graph", "dataset")
 RANDOM = Random()
@@ -32,6 +32,7 @@ def augment(name: str, config: dict[str, Any], shape: tuple[int, ...]) -> Built:
 
 
 def augment_on_cpu(name: str, config: dict[str, Any], shape: tuple[int, ...]) -> Built:
+    require_stateful_generators()
     with tf.device("/CPU:0"):
         return augment(name, config, shape)
 
@@ -54,7 +55,7 @@ def random_layer(name: str, shape: tuple[int, ...] = BATCH, **config: Any) -> No
             augment_on_cpu,
             params,
             modes=["dataset"],
-            judge=RANDOM,
+            judge=Random(seeded=False),
             workaround='Create the layer under `with tf.device("/CPU:0"):` and map it over the dataset, '
             "so that its random state lives on the CPU.",
         ),

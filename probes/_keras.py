@@ -79,6 +79,12 @@ def require_xla_optimizers() -> None:
         raise Absent("the default optimizers of this Keras do not use XLA here")
 
 
+def require_stateful_generators() -> None:
+    """For ways round the `RngReadAndSkip` op, which only Keras 2's random layers use."""
+    if is_keras_3():
+        raise Absent("the random layers of Keras 3 hold no tf.random.Generator")
+
+
 def create_slots(optimizer: Any, variables: list[Any]) -> list[Any]:
     """Create the optimizer's state for `variables`, and return it."""
     if hasattr(optimizer, "build"):

@@ -84,7 +84,7 @@ def long_fit(legacy: bool = False) -> Built:
 training("long-fit", long_fit, timed=False, judge=Close(slack=30))
 
 
-@probe("workloads/shuffle-leak", judge=Random(), leak_steps=200)
+@probe("workloads/shuffle-leak", modes=["graph"], judge=Random(), leak_steps=200)
 def shuffle_rows() -> Built:
     """Shuffling each row by sorting random keys, as masked autoencoders do."""
 
