@@ -1,0 +1,1 @@
+"""One line an op: `entries` declares its probe, and `recipes` describes its inputs."""
