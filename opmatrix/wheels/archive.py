@@ -18,7 +18,8 @@ from opmatrix.wheels.macho import Library
 MAX_PLUGIN_BYTES = 200 << 20
 # The libraries that `import tensorflow` loads and that hold its kernels and its C++ interface.
 TENSORFLOW_CORE = (
-    r"tensorflow/(libtensorflow_(cc|framework)\.2\.dylib|python/_pywrap_tensorflow_internal\.so)"
+    r"tensorflow/(libtensorflow_(cc|framework)\.2\.dylib"
+    r"|python/(_pywrap_tensorflow_internal\.so|lib_pywrap_tensorflow_common\.dylib))"
 )
 _PLUGIN = r"(.*/)?tensorflow-plugins/[^/]*\.dylib"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError)

@@ -7,8 +7,9 @@ import re
 import struct
 from collections.abc import Iterator
 
-from opmatrix.wheels.macho import Library
+from opmatrix.wheels.macho import Library, UnreadableBinary
 
+NO_OPERATION = 0xD503201F
 _BRANCH, _CALL = 0x14000000, 0x94000000
 _OFFSET_MASK = 0x03FF_FFFF
 _REACH = 128 << 20
@@ -29,14 +30,16 @@ class CallGraph:
     def entries(self, names: set[str]) -> set[int]:
         """Where a call to one of `names` lands: its definition, or the stub that jumps to it."""
         found = {self._library.defined[name] for name in names if name in self._library.defined}
-        pointers = {place for place, name, _ in self._library.bindings if name in names}
-        start, stubs = self._library.section("__stubs")
-        for number, (page, load, _) in enumerate(struct.iter_unpack("<3I", stubs)):
-            address = start + number * _STUB_BYTES
-            pages = _signed((page >> 5 & 0x7FFFF) << 2 | page >> 29 & 3, bits=21)  # adrp, then ldr
-            if (address & ~0xFFF) + (pages << 12) + (load >> 10 & 0xFFF) * 8 in pointers:
-                found.add(address)
-        return found
+        pointers = {place: name for place, name, _ in self._library.bindings if name in names}
+        start, code = self._library.section("__stubs")
+        stubs = {
+            _pointer_of_stub(start + number * _STUB_BYTES, first, second): start + number * _STUB_BYTES
+            for number, (first, second, _) in enumerate(struct.iter_unpack("<3I", code))
+        }
+        reached = {name for place, name in pointers.items() if place in stubs}
+        if lost := set(pointers.values()) - reached - self._library.defined.keys():
+            raise UnreadableBinary(f"cannot tell how {self._library.name} calls {min(lost)}")
+        return found | {stubs[place] for place in pointers if place in stubs}
 
     def call_sites(self, target: int) -> set[int]:
         """Every `bl` to `target`, also by way of the islands that carry a call beyond 128 MB."""
@@ -84,6 +87,14 @@ class CallGraph:
                 expected = struct.pack("<I", opcode | (target - site) >> 2 & _OFFSET_MASK)
                 if site % 4 == 0 and self._code[found - 2 : found + 2] == expected:
                     yield site
+
+
+def _pointer_of_stub(address: int, first: int, second: int) -> int:
+    """A stub loads its target with `adrp; ldr`, or with `nop; ldr` when the pointer is within 1 MB."""
+    if first == NO_OPERATION:
+        return address + 4 + 4 * _signed(second >> 5, bits=19)
+    pages = _signed((first >> 5 & 0x7FFFF) << 2 | first >> 29 & 3, bits=21)
+    return (address & ~0xFFF) + (pages << 12) + (second >> 10 & 0xFFF) * 8
 
 
 def _signed(value: int, bits: int) -> int:

@@ -79,6 +79,9 @@ class Machine:
         self.cpu.mem_map(0, -(-end // _PAGE) * _PAGE)
         for address, _, content in segments:
             self.cpu.mem_write(address, content)
+        # The first segment holds the code and constants, which a stray write must not alter.
+        self._code_end = -(-segments[0][1] // _PAGE) * _PAGE
+        self.cpu.mem_protect(0, self._code_end, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
         self.cpu.mem_unmap(0, _PAGE)  # holds only the header; a null pointer must fault
         self.cpu.mem_map(_HEAP, _HEAP_SIZE)
         self.cpu.mem_map(_STACK, _STACK_SIZE)
@@ -105,7 +108,7 @@ class Machine:
         return _STUBS + _STUB * (len(self._stubs) - 1)
 
     def _replace(self, address: int, handler: Handler) -> None:
-        self.write(address, self._abi.return_instruction)
+        self.patch(address, self._abi.return_instruction)
         self.cpu.hook_add(unicorn.UC_HOOK_CODE, lambda *_: self._run(handler), begin=address, end=address)
 
     def _enter_stub(self, _cpu: object, address: int, _size: int, _data: object) -> None:
@@ -164,7 +167,16 @@ class Machine:
         except unicorn.UcError as error:
             raise Fault(f"it reads from the bad address {address:#x}") from error
 
+    def patch(self, address: int, code: bytes) -> None:
+        self._write(address, code)
+        self.cpu.ctl_remove_cache(address, address + len(code))
+
     def write(self, address: int, content: bytes) -> None:
+        if address < self._code_end:
+            raise Fault(f"it writes to the read-only address {address:#x}")
+        self._write(address, content)
+
+    def _write(self, address: int, content: bytes) -> None:
         try:
             self.cpu.mem_write(address, content)
         except unicorn.UcError as error:

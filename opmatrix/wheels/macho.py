@@ -36,7 +36,7 @@ class Library:
         config.parse_dyld_exports = False
         self._parsed = lief.MachO.parse(str(path), config)
         binary = self._parsed.at(0) if self._parsed else None
-        if binary is None or not len(binary.segments):
+        if binary is None or len(binary.segments) < 2:
             raise UnreadableBinary(f"{self.name} is damaged: its load commands cannot be read")
         if any(part.file_offset + part.file_size > len(self.content) for part in binary.segments):
             raise UnreadableBinary(f"{self.name} is cut short")
@@ -66,9 +66,9 @@ class Library:
     def bindings(self) -> list[tuple[int, str, int]]:
         """Where the loader writes a symbol's address: the place, the symbol and an addend."""
         return [
-            (binding.address, str(binding.symbol.name), binding.addend)
+            (binding.address, str(symbol.name), binding.addend)
             for binding in self._binary.bindings
-            if binding.has_symbol
+            if (symbol := binding.symbol) is not None
         ]
 
     @functools.cached_property

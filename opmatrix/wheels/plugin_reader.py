@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 import struct
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from opmatrix.wheels import libc
+from opmatrix.wheels import archive, libc
 from opmatrix.wheels.dtypes import DTYPE_NAMES
 from opmatrix.wheels.emulator import Fault, Handler, Machine
 from opmatrix.wheels.macho import Library, UnreadableBinary
-from opmatrix.wheels.tables import Kernel
+from opmatrix.wheels.tables import Kernel, for_macos
 
 MacOS = tuple[int, int]
 
@@ -29,6 +30,11 @@ class _Builder:
     op: str
     constraints: dict[str, str] = field(default_factory=dict)
     host_memory: list[str] = field(default_factory=list)
+
+
+def read_wheel(wheel: Path, macos: str | None = None) -> list[Kernel]:
+    """The table of any plugin wheel, on `macos` (the newest by default)."""
+    return for_macos(read_kernels(archive.plugin_library(wheel)), macos)
 
 
 def read_kernels(library: Library) -> dict[str, list[Kernel]]:

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import json
+import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from opmatrix.errors import InputError
-from opmatrix.wheels import archive, index, plugin_reader, tensorflow_reader
+from opmatrix.errors import EnvironmentBroken, InputError
+from opmatrix.wheels import archive, index, link_reader, op_types, plugin_reader, tensorflow_reader
+from opmatrix.wheels.dtypes import DTYPE_NAMES
+from opmatrix.wheels.linkage import Linkage
+from opmatrix.wheels.links import TensorFlowRelease, minor_of, tensorflow_project
 from opmatrix.wheels.macho import Library, UnreadableBinary
 from opmatrix.wheels.names import WheelName
 from opmatrix.wheels.tables import PluginWheel, version_key
@@ -60,9 +64,55 @@ def write_tensorflow(folder: Path, version: str) -> None:
     _write(folder / "tensorflow" / f"{version}.json", _as_lines({**document, "kernels": kernels}))
 
 
-def tensorflow_project(version: str) -> str:
-    """The distribution that holds the binaries; the other one merely depends on it."""
-    return "tensorflow-macos" if version_key(version) <= version_key("2.15.0") else "tensorflow"
+def write_pairs(folder: Path) -> None:
+    plugins = [
+        (name, Linkage(archive.plugin_library(index.download(name)).content))
+        for name in index.macos_wheels(PLUGIN)
+        if name.arch == "arm64"
+    ]
+    releases = []
+    pythons: dict[tuple[str, str, tuple[str, ...], tuple[str, ...]], list[str]] = {}
+    for version in _newest_patches():
+        name = tensorflow_wheel(version)
+        path = index.download(name)
+        _progress(name.filename)
+        releases.append(_tensorflow_release(name, path))
+        tensorflow = link_reader.tensorflow_libraries(path)
+        for wheel, plugin in plugins:
+            libraries, symbols = link_reader.missing(plugin, tensorflow)
+            key = (wheel.version, minor_of(version), tuple(libraries), tuple(symbols))
+            pythons.setdefault(key, []).append(wheel.python)
+    names = sorted({symbol for key in pythons for symbol in key[3]})
+    numbers = {symbol: number for number, symbol in enumerate(names)}
+    links = [[*key[:2], pythons[key], key[2], [numbers[symbol] for symbol in key[3]]] for key in pythons]
+    rows = [release._asdict() for release in releases]
+    _write(folder / "pairs.json", _as_lines({"tensorflow": rows, "links": links, "symbols": names}))
+
+
+def _newest_patches() -> list[str]:
+    versions = {
+        wheel.version
+        for project in ("tensorflow-macos", "tensorflow")
+        for wheel in index.macos_wheels(project)
+        if wheel.arch == "arm64" and tensorflow_project(wheel.version) == project
+    }
+    return list({minor_of(version): version for version in sorted(versions, key=version_key)}.values())
+
+
+def _tensorflow_release(read: WheelName, path: Path) -> TensorFlowRelease:
+    wheels = index.macos_wheels(read.project)
+    pythons = tuple(
+        wheel.python for wheel in wheels if (wheel.version, wheel.arch) == (read.version, "arm64")
+    )
+    return TensorFlowRelease(
+        minor_of(read.version),
+        read.version,
+        read.project,
+        pythons,
+        read.macos,
+        read.filename,
+        index.sha256(path),
+    )
 
 
 def tensorflow_wheel(version: str) -> WheelName:
@@ -71,6 +121,40 @@ def tensorflow_wheel(version: str) -> WheelName:
         if (wheel.version, wheel.arch) == (version, "arm64") and version_key(wheel.python) >= (3, 9):
             return wheel
     raise InputError(f"the package index has no arm64 macOS wheel of TensorFlow {version!r}")
+
+
+def write_op_types(folder: Path) -> None:
+    """Op definitions are the same on every platform, so each stack's own TensorFlow is asked for them."""
+    tables = [json.loads(path.read_bytes()) for path in (folder / "plugin").glob("*.json")]
+    if not tables:
+        raise InputError(f"{folder} has no plugin tables yet; write `plugins` first")
+    ops = sorted({op for table in tables for op, _, _ in table["kernels"]})
+    histories: dict[str, dict[str, dict[str, str]]] = {}
+    for version, stack in stack_for_each_tensorflow().items():
+        _progress(f"the op definitions of TensorFlow {version}")
+        dump = _ask_stacks("python", stack, "--", "-c", op_types.DUMP_SCRIPT, *ops)
+        for op, numbers in json.loads(dump.splitlines()[-1]).items():
+            allowed = {name: " ".join(sorted({DTYPE_NAMES[n] for n in numbers[name]})) for name in numbers}
+            history = histories.setdefault(op, {})
+            if list(history.values())[-1:] != [allowed]:
+                history[minor_of(version)] = allowed
+    _write(folder / "op_types.json", _as_lines({"ops": dict(sorted(histories.items()))}))
+
+
+def stack_for_each_tensorflow() -> dict[str, str]:
+    """The id of one stack for each version of TensorFlow in use, oldest first."""
+    stacks = {stack["tensorflow"]: stack["id"] for stack in json.loads(_ask_stacks("--json"))}
+    return {version: stacks[version] for version in sorted(stacks, key=version_key)}
+
+
+def _ask_stacks(*arguments: str) -> str:
+    """Through the command, because the stacks are built on this package and it must not import them."""
+    command = [sys.executable, "-m", "opmatrix", "stacks", *arguments]
+    answer = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if answer.returncode:
+        cause = answer.stderr.strip().rpartition("\n")[2]
+        raise EnvironmentBroken(f"`opmatrix stacks {' '.join(arguments[:2])}` failed: {cause}")
+    return answer.stdout
 
 
 def _as_lines(document: Mapping[str, object]) -> str:
@@ -96,5 +180,5 @@ def _write(path: Path, text: str) -> None:
     partial.replace(path)
 
 
-def _progress(filename: str) -> None:
-    print(f"reading {filename}", file=sys.stderr, flush=True)
+def _progress(subject: str) -> None:
+    print(f"reading {subject}", file=sys.stderr, flush=True)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from unicorn import arm64_const as arm
 
 from opmatrix.wheels import libc
-from opmatrix.wheels.calls import CallGraph
+from opmatrix.wheels.calls import NO_OPERATION, CallGraph
 from opmatrix.wheels.dtypes import DTYPE_NAMES
 from opmatrix.wheels.emulator import Fault, Handler, Machine
 from opmatrix.wheels.macho import Library, UnreadableBinary
@@ -27,7 +27,6 @@ _AFTER_LOADING = "RegisterCustomOpdefs"
 _CALL_DEPTH = 3
 _MAX_SKIPS = 200
 _SECONDS = 60
-_NO_OPERATION = bytes.fromhex("1f2003d5")
 
 
 @dataclass
@@ -109,6 +108,7 @@ class _Recorder:
             f"{_BUILDER}8PriorityE": self._set_priority,
             f"{_BUILDER}5BuildE": self._build,
             "__ZN10tensorflow14kernel_factory17OpKernelRegistrar12InitInternalE": self._register,
+            "__ZN10tensorflow12OpDefBuilder": libc.nothing,
             "_TF_NewKernelBuilder": self._create_in_c,
             "_TF_NewAsyncKernelBuilder": self._create_in_c,
             "_TF_KernelBuilder_": libc.nothing,
@@ -135,9 +135,7 @@ class _Recorder:
                     if builder.device in _KEPT_DEVICES and not builder.registered:
                         raise UnreadableBinary(f"cannot read a kernel of {builder.op}: {fault}") from fault
                 del self.builders[recorded:]
-                step = self._step_within(initialiser)
-                machine.write(step, _NO_OPERATION)
-                machine.cpu.ctl_remove_cache(step, step + 4)
+                machine.patch(self._step_within(initialiser), struct.pack("<I", NO_OPERATION))
             else:
                 return
         raise UnreadableBinary(f"the initialiser at {initialiser:#x} still faults after {_MAX_SKIPS} skips")
