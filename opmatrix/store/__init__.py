@@ -1,0 +1,1 @@
+"""Keep results: a SQLite database on each machine, and bundles to move them about."""

@@ -1,0 +1,24 @@
+"""Open the results that a command should read. Nothing here imports SQLAlchemy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from opmatrix import paths
+from opmatrix.store.results import Results, Source
+from opmatrix.store.sqlite_file import open_source
+
+__all__ = ["Results", "open_results"]
+
+
+@contextmanager
+def open_results(db: Path | None = None) -> Iterator[Results]:
+    """`db` alone; without it, the shipped results together with reports/matrix.sqlite if that exists."""
+    shipped: list[Source] = []
+    if db is None and not paths.DEFAULT_DATABASE.exists():
+        yield Results(shipped)
+        return
+    with open_source(Path(db or paths.DEFAULT_DATABASE)) as database:
+        yield Results([*shipped, database])

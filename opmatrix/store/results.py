@@ -1,0 +1,112 @@
+"""Answer questions about stored results, whichever databases and bundles hold them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Protocol
+
+from opmatrix.model import ProbeInfo, Result, Setting
+from opmatrix.store.sheet import DatedSetting, Place, Sheet, combine, release_order
+from opmatrix.store.timeline import latest, transitions
+
+
+class Source(Protocol):
+    """A database or a bundle. It answers with nothing for a place that it does not hold."""
+
+    settings: list[DatedSetting]
+
+    def probe_ids(self, place: Place, mentioning: str | None = None) -> Collection[str]:
+        """Its probes; with `mentioning`, at least those whose outcomes hold that name."""
+
+    def sheets(self, place: Place, probes: Collection[str] | None) -> Iterable[Sheet]: ...
+
+
+class Results:
+    """The merged results of some sources. Lists are ordered by release, then probe, then case."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self.sources = sources
+        ranked = sorted((dated for source in sources for dated in source.settings), key=DatedSetting.rank)
+        kept = {Place.of(dated.setting): dated for dated in ranked}
+        self.dated_settings = sorted(kept.values(), key=lambda dated: release_order(dated.setting))
+
+    def settings(self) -> list[Setting]:
+        """One for each stack, evidence and host, oldest release first."""
+        return [dated.setting for dated in self.dated_settings]
+
+    def current(
+        self, probes: Collection[str] | None = None, stacks: Collection[str] | None = None
+    ) -> list[Result]:
+        """The latest result of each case that still exists, a broken stack's STACK_CASE included."""
+        found = []
+        for setting in self._settings_of(stacks):
+            for sheets in self.sheets_by_probe(setting, probes):
+                found += sorted(transitions(sheets, setting)[1], key=lambda result: result.case)
+        return found
+
+    def history(
+        self, probes: Collection[str] | None = None, stacks: Collection[str] | None = None
+    ) -> list[Result]:
+        """Every span in which a case kept its verdict, current ones included; oldest first for a case."""
+        found = []
+        for setting in self._settings_of(stacks):
+            for sheets in self.sheets_by_probe(setting, probes):
+                ended, current = transitions(sheets, setting)
+                found += sorted(ended + current, key=lambda result: result.case)
+        return found
+
+    def involving(self, op: str, stacks: Collection[str] | None = None) -> list[Result]:
+        """The current results in which `op` is the culprit or worked on the data, on either device."""
+        return [
+            result
+            for setting in self._settings_of(stacks)
+            for sheets in self.sheets_by_probe(setting, self._probe_ids(setting, op))
+            for result in sorted(transitions(sheets, setting)[1], key=lambda result: result.case)
+            if op == result.outcome.culprit or op in result.outcome.cpu_ops or op in result.outcome.gpu_ops
+        ]
+
+    def probes(self, stacks: Collection[str] | None = None) -> dict[str, ProbeInfo]:
+        """Every probe that still exists, as the newest stack that has it saw it."""
+        found: dict[str, ProbeInfo] = {}
+        for setting in reversed(self._settings_of(stacks)):
+            for sheets in self.sheets_by_probe(setting, self._probe_ids(setting) - found.keys()):
+                if (sheet := latest(sheets)).hash:
+                    found[sheet.probe] = sheet.info()
+        return dict(sorted(found.items()))
+
+    def probe_info(self, probe: str, probe_hash: str) -> ProbeInfo | None:
+        """The probe as it was when it had that hash."""
+        for setting in reversed(self.settings()):
+            for sheets in self.sheets_by_probe(setting, [probe]):
+                if matching := [sheet for sheet in sheets if sheet.hash == probe_hash]:
+                    return latest(matching).info()
+        return None
+
+    def probe_infos(self) -> dict[tuple[str, str], ProbeInfo]:
+        """`probe_info` for every id and hash at once."""
+        return {
+            (sheet.probe, sheet.hash): sheet.info()
+            for setting in self.settings()
+            for sheets in self.sheets_by_probe(setting)
+            for sheet in sorted(sheets, key=lambda sheet: sheet.seen[-1])
+            if sheet.hash
+        }
+
+    def sheets_by_probe(
+        self, setting: Setting, probes: Collection[str] | None = None
+    ) -> Iterator[list[Sheet]]:
+        wanted = None if probes is None else set(probes)
+        by_probe: dict[str, list[Sheet]] = {}
+        for source in self.sources:
+            for sheet in source.sheets(Place.of(setting), wanted):
+                by_probe.setdefault(sheet.probe, []).append(sheet)
+        for probe in sorted(by_probe):
+            sheets = by_probe.pop(probe)
+            yield sheets if len(sheets) == 1 else combine(sheets)
+
+    def _probe_ids(self, setting: Setting, mentioning: str | None = None) -> set[str]:
+        place = Place.of(setting)
+        return {probe for source in self.sources for probe in source.probe_ids(place, mentioning)}
+
+    def _settings_of(self, stacks: Collection[str] | None) -> list[Setting]:
+        return [setting for setting in self.settings() if stacks is None or setting.stack in stacks]

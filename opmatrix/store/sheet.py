@@ -1,0 +1,206 @@
+"""The unit of storage: all that one probe showed in one setting, with the times at which it did."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from opmatrix.model import Case, Host, Outcome, ProbeInfo, Setting, Workaround
+from opmatrix.store.scrub import scrub, scrub_paths
+
+STORED_EVIDENCE = ("measured", "simulated")
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+MAX_MESSAGE = 50_000
+
+Json = dict[str, Any]
+canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def verdict_of(outcome: Json) -> list[object]:
+    """A change in this is a transition. The other fields are details, of which the latest are kept."""
+    fields = [outcome.get(name) or None for name in ("status", "reason", "culprit", "culprit_dtype", "flaky")]
+    return [*fields, sorted(outcome.get("cpu_ops", ()))]
+
+
+class Place(NamedTuple):
+    """What identifies a setting. Its versions may be re-pinned without starting a new history."""
+
+    stack: str
+    evidence: str
+    host: Host
+
+    @classmethod
+    def of(cls, setting: Setting) -> Place:
+        return cls(setting.stack, setting.evidence, setting.host)
+
+
+class DatedSetting(NamedTuple):
+    """A setting, and when its versions were last seen."""
+
+    setting: Setting
+    seen: str
+
+    def rank(self) -> tuple[bool, str, str]:
+        """Of two for one place, the higher is kept. A stack that failed to build knows no packages."""
+        return bool(self.setting.packages), self.seen, canonical(encode_setting(self.setting))
+
+
+@dataclass
+class Sheet:
+    """One state of a probe. With no hash, it says that the probe (or a stack's error) is gone."""
+
+    place: Place
+    probe: str
+    hash: str
+    # Each distinct outcome once, with its "cases" as [variant, dtype, mode]; empty fields are left out.
+    outcomes: list[Json]
+    # The probe's "apis", "excuse" and "workarounds".
+    about: Json
+    snippets: Mapping[str, str]
+    seen: tuple[str, ...]
+
+    @cached_property
+    def verdict(self) -> str:
+        """Equal for two sheets of a probe that differ only in details."""
+        verdicts = []
+        for outcome in self.outcomes:
+            fields = canonical(verdict_of(outcome))
+            verdicts += [(case, fields) for case in outcome["cases"]]
+        return digest(canonical([self.hash, sorted(verdicts)]))
+
+    def rank(self) -> tuple[str, str]:
+        """Of two with one verdict, the higher gives the details."""
+        return self.seen[-1], canonical([self.outcomes, self.about, dict(self.snippets)])
+
+    def cases(self) -> Iterator[tuple[Case, Outcome]]:
+        for stored in self.outcomes:
+            outcome = Outcome(
+                stored["status"],
+                stored.get("reason"),
+                stored.get("culprit"),
+                stored.get("culprit_dtype"),
+                tuple(stored.get("cpu_ops", ())),
+                tuple(stored.get("gpu_ops", ())),
+                tuple(stored.get("bookkeeping_ops", ())),
+                stored.get("message", ""),
+                stored.get("flaky", False),
+                stored.get("metrics", {}),
+            )
+            for case in stored["cases"]:
+                yield Case(self.probe, *case), outcome
+
+    def info(self) -> ProbeInfo:
+        workarounds = tuple(
+            Workaround(entry["variant"], entry["advice"], tuple(entry["mends"]))
+            for entry in self.about.get("workarounds", ())
+        )
+        apis = tuple(self.about.get("apis", ()))
+        return ProbeInfo(self.probe, self.hash, apis, self.about.get("excuse"), workarounds, self.snippets)
+
+
+class LazySnippets(Mapping[str, str]):
+    """Snippets are most of the stored text and are rarely read, so they are unpacked on first use."""
+
+    def __init__(self, load: Callable[[], dict[str, str]]) -> None:
+        self._load = load
+
+    @cached_property
+    def _scripts(self) -> dict[str, str]:
+        return self._load()
+
+    def __getitem__(self, variant: str) -> str:
+        return self._scripts[variant]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._scripts)
+
+    def __len__(self) -> int:
+        return len(self._scripts)
+
+
+def make_sheet(
+    place: Place, info: ProbeInfo, outcomes: Iterable[tuple[Case, Outcome]], seen: Iterable[str]
+) -> Sheet:
+    """The one way into storage: scrubbed, and in an order that does not depend on the caller's."""
+    groups: dict[str, Json] = {}
+    encoded: dict[int, Json] = {}
+    for case, outcome in sorted(outcomes, key=lambda pair: pair[0]):
+        if id(outcome) not in encoded:
+            fields = _encode_outcome(outcome, place.evidence)
+            encoded[id(outcome)] = groups.setdefault(canonical(fields), {**fields, "cases": []})
+        encoded[id(outcome)]["cases"].append(list(case[1:]))
+    about = {
+        "apis": list(info.apis),
+        "excuse": info.excuse and scrub_paths(info.excuse),
+        "workarounds": [
+            {"variant": entry.variant, "advice": scrub_paths(entry.advice), "mends": list(entry.mends)}
+            for entry in info.workarounds
+        ],
+    }
+    snippets = {variant: scrub_paths(script) for variant, script in sorted(info.snippets.items())}
+    times = tuple(sorted(set(seen)))
+    return Sheet(place, info.id, info.hash, list(groups.values()), _filled(about), snippets, times)
+
+
+def _encode_outcome(outcome: Outcome, evidence: str) -> Json:
+    message = scrub(outcome.message)
+    if len(message) > MAX_MESSAGE:
+        kept = MAX_MESSAGE // 2 - 10
+        message = f"{message[:kept]}\n[...]\n{message[-kept:]}"
+    metrics = {
+        name: value
+        for name, value in outcome.metrics.items()
+        # A simulation's timings say nothing about a Mac, and JSON has no NaN or infinity.
+        if (evidence == "measured" or not name.endswith("_ms")) and abs(value) < float("inf")
+    }
+    ops = {name: list(getattr(outcome, name)) for name in ("cpu_ops", "gpu_ops", "bookkeeping_ops")}
+    return _filled({**vars(outcome), **ops, "message": message, "metrics": metrics})
+
+
+def _filled(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value}
+
+
+def combine(sheets: Iterable[Sheet]) -> list[Sheet]:
+    """Join the sheets of one place and probe that share a verdict, in order of first sighting.
+
+    No time is dropped, which is what makes merging idempotent and independent of order.
+    """
+    joined: dict[str, Sheet] = {}
+    for sheet in sheets:
+        other = joined.setdefault(sheet.verdict, sheet)
+        if other is not sheet:
+            tied = sheet.seen[-1] == other.seen[-1]
+            latest = max(sheet, other, key=Sheet.rank if tied else lambda one: (one.seen[-1], ""))
+            joined[sheet.verdict] = replace(latest, seen=tuple(sorted({*sheet.seen, *other.seen})))
+    return sorted(joined.values(), key=lambda sheet: (sheet.seen[0], sheet.verdict))
+
+
+def encode_setting(setting: Setting) -> Json:
+    return {**vars(setting), "host": vars(setting.host), "packages": dict(setting.packages)}
+
+
+def decode_setting(fields: Json) -> Setting:
+    return Setting(**{**fields, "host": Host(**fields["host"])})
+
+
+def scrubbed_setting(setting: Setting) -> Setting:
+    host = Host(**{name: scrub_paths(value) for name, value in vars(setting.host).items()})
+    packages = {name: scrub_paths(version) for name, version in setting.packages.items()}
+    return replace(setting, host=host, packages=packages)
+
+
+def release_order(setting: Setting) -> tuple[object, ...]:
+    """Sorts settings by release, oldest first, and within a stack by evidence, strongest first."""
+    versions = (setting.metal, setting.tensorflow, setting.keras)
+    numbers = [[int(number) for number in re.findall(r"\d+", version)] for version in versions]
+    return (*numbers, setting.stack, setting.evidence, setting.host)

@@ -1,0 +1,60 @@
+"""From the sheets of one place and probe to each case's transitions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
+
+from opmatrix.model import Case, Result, Setting
+from opmatrix.store.sheet import Sheet, verdict_of
+
+
+class Span(NamedTuple):
+    """A stretch of time in which no other sheet was seen."""
+
+    sheet: Sheet
+    first: str
+    last: str
+
+
+def spans(sheets: Sequence[Sheet]) -> list[Span]:
+    """Oldest first. Sheets seen in the same second are ordered by verdict, so that all machines agree."""
+    if len(sheets) == 1:
+        return [Span(sheets[0], sheets[0].seen[0], sheets[0].seen[-1])]
+    sightings = sorted(
+        (time, sheet.verdict, index) for index, sheet in enumerate(sheets) for time in sheet.seen
+    )
+    found = []
+    for index, stretch in groupby(sightings, key=lambda sighting: sighting[2]):
+        times = [sighting[0] for sighting in stretch]
+        found.append(Span(sheets[index], times[0], times[-1]))
+    return found
+
+
+def latest(sheets: Sequence[Sheet]) -> Sheet:
+    return spans(sheets)[-1].sheet
+
+
+def thinned(sheets: Sequence[Sheet]) -> list[Sheet]:
+    """The same history with only the times at which a span begins or ends."""
+    ends: dict[int, set[str]] = {id(sheet): set() for sheet in sheets}
+    for span in spans(sheets):
+        ends[id(span.sheet)] |= {span.first, span.last}
+    return [replace(sheet, seen=tuple(sorted(ends[id(sheet)]))) for sheet in sheets]
+
+
+def transitions(sheets: Sequence[Sheet], setting: Setting) -> tuple[list[Result], list[Result]]:
+    """The results that have ended, and those that are current."""
+    ended: list[Result] = []
+    current: dict[Case, Result] = {}
+    for sheet, first, last in spans(sheets):
+        before, current = current, {}
+        for case, outcome in sheet.cases():
+            since = first
+            if case in before and verdict_of(vars(before[case].outcome)) == verdict_of(vars(outcome)):
+                since = before.pop(case).first_seen
+            current[case] = Result(case, setting, outcome, sheet.hash, since, last)
+        ended += before.values()
+    return ended, list(current.values())
