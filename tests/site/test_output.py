@@ -1,0 +1,114 @@
+import json
+import os
+
+import pytest
+
+from opmatrix.errors import InputError
+from opmatrix.site.output import LEDGER, write_site
+
+OLD = {"index.html": b"old home", "ops/Sin.html": b"old sin", "gone/Page.html": b"old page"}
+NEW = {"index.html": b"new home", "ops/Sin.html": b"new sin", "layers/Dense.html": b"new dense"}
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and not path.name.startswith(".opmatrix"))
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+@pytest.fixture
+def out(tmp_path):
+    write_site(tmp_path / "site", OLD.items())
+    return tmp_path / "site"
+
+
+def test_a_rebuild_removes_its_own_old_pages_and_nothing_else(out):
+    mine = {"CNAME": b"example.org", "ops/notes.txt": b"mine"}
+    for name, content in mine.items():
+        (out / name).write_bytes(content)
+    write_site(out, NEW.items())
+    assert contents(out) == NEW | mine
+    assert not (out / "gone").exists()
+
+
+def test_an_old_page_that_someone_edited_is_not_deleted(out):
+    (out / "gone/Page.html").write_bytes(b"my edit")
+    write_site(out, NEW.items())
+    assert contents(out) == NEW | {"gone/Page.html": b"my edit"}
+
+
+def test_an_unchanged_page_is_not_rewritten(out):
+    before = (out / "index.html").stat()
+    write_site(out, OLD.items())
+    assert (out / "index.html").stat().st_ino == before.st_ino
+
+
+@pytest.mark.parametrize("obstacle", ["layers/Dense.html", "layers"])
+def test_someone_elses_file_in_the_way_stops_the_build(out, obstacle):
+    (out / obstacle).parent.mkdir(exist_ok=True)
+    (out / obstacle).write_bytes(b"mine")
+    with pytest.raises(InputError, match="is in the way"):
+        write_site(out, NEW.items())
+    assert contents(out) == OLD | {obstacle: b"mine"}
+
+
+def test_nothing_is_written_through_a_link(out, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    (out / "layers").symlink_to(tmp_path / "elsewhere")
+    with pytest.raises(InputError, match="is in the way"):
+        write_site(out, NEW.items())
+    assert contents(tmp_path / "elsewhere") == {}
+
+
+@pytest.mark.parametrize("error", [RuntimeError, KeyboardInterrupt])
+def test_a_failure_while_rendering_leaves_the_previous_site(out, error):
+    def pages():
+        yield from NEW.items()
+        raise error
+
+    with pytest.raises(error):
+        write_site(out, pages())
+    assert contents(out) == OLD
+
+
+@pytest.mark.parametrize("failing_move", range(8))
+def test_a_failure_at_any_step_of_publishing_leaves_the_previous_site(out, monkeypatch, failing_move):
+    replace, moves = os.replace, iter(range(100))
+
+    def flaky_replace(source, target):
+        if next(moves) == failing_move:
+            raise OSError("No space left on device")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", flaky_replace)
+    with pytest.raises(OSError, match="No space"):
+        write_site(out, NEW.items())
+    assert contents(out) == OLD
+    write_site(out, NEW.items())
+    assert contents(out) == NEW
+
+
+def test_a_ledger_cannot_reach_outside_the_folder(out, tmp_path):
+    victim = tmp_path / "victim.html"
+    victim.write_bytes(OLD["index.html"])
+    (out / "link").symlink_to(tmp_path)
+    digest = json.loads((out / LEDGER).read_text())["files"]["index.html"]
+    names = ["../victim.html", str(victim), "link/victim.html"]
+    (out / LEDGER).write_text(json.dumps({"files": dict.fromkeys(names, digest)}))
+    write_site(out, OLD.items())
+    assert victim.exists()
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"files": 3}'])
+def test_a_damaged_ledger_is_named(out, text):
+    (out / LEDGER).write_text(text)
+    with pytest.raises(InputError, match="damaged"):
+        write_site(out, NEW.items())
+    assert contents(out) == OLD
+
+
+@pytest.mark.parametrize("inside", ["", "site"])
+def test_a_file_is_no_folder(tmp_path, inside):
+    (tmp_path / "file").write_bytes(b"mine")
+    with pytest.raises(InputError, match="folder"):
+        write_site(tmp_path / "file" / inside, NEW.items())
+    assert contents(tmp_path) == {"file": b"mine"}
