@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from opmatrix import paths
-from opmatrix.store.results import Results, Source
+from opmatrix.store.bundle_source import folder_sources
+from opmatrix.store.results import Results
 from opmatrix.store.sqlite_file import open_source
 
 __all__ = ["Results", "open_results"]
@@ -16,7 +17,7 @@ __all__ = ["Results", "open_results"]
 @contextmanager
 def open_results(db: Path | None = None) -> Iterator[Results]:
     """`db` alone; without it, the shipped results together with reports/matrix.sqlite if that exists."""
-    shipped: list[Source] = []
+    shipped = folder_sources(paths.shipped_results()) if db is None else []
     if db is None and not paths.DEFAULT_DATABASE.exists():
         yield Results(shipped)
         return

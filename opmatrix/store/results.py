@@ -11,7 +11,7 @@ from opmatrix.store.timeline import latest, transitions
 
 
 class Source(Protocol):
-    """A database or a bundle. It answers with nothing for a place that it does not hold."""
+    """A database or a bundle."""
 
     settings: list[DatedSetting]
 
@@ -25,14 +25,31 @@ class Results:
     """The merged results of some sources. Lists are ordered by release, then probe, then case."""
 
     def __init__(self, sources: Sequence[Source]) -> None:
-        self.sources = sources
-        ranked = sorted((dated for source in sources for dated in source.settings), key=DatedSetting.rank)
-        kept = {Place.of(dated.setting): dated for dated in ranked}
-        self.dated_settings = sorted(kept.values(), key=lambda dated: release_order(dated.setting))
+        self._sources: dict[Place, list[Source]] = {}
+        self._dated: dict[Place, DatedSetting] = {}
+        for source in sources:
+            for dated in source.settings:
+                self._add(dated, [source])
+
+    def only(self, stacks: Collection[str] | None = None, evidence: str | None = None) -> Results:
+        part = Results([])
+        for place, dated in self._dated.items():
+            if (stacks is None or place.stack in stacks) and evidence in (None, place.evidence):
+                part._add(dated, self._sources[place])
+        return part
+
+    def merged_with(self, other: Results) -> Results:
+        merged = self.only()
+        for place, dated in other._dated.items():
+            merged._add(dated, other._sources[place])
+        return merged
+
+    def dated_settings(self) -> list[DatedSetting]:
+        return sorted(self._dated.values(), key=lambda dated: release_order(dated.setting))
 
     def settings(self) -> list[Setting]:
         """One for each stack, evidence and host, oldest release first."""
-        return [dated.setting for dated in self.dated_settings]
+        return [dated.setting for dated in self.dated_settings()]
 
     def current(
         self, probes: Collection[str] | None = None, stacks: Collection[str] | None = None
@@ -97,16 +114,22 @@ class Results:
     ) -> Iterator[list[Sheet]]:
         wanted = None if probes is None else set(probes)
         by_probe: dict[str, list[Sheet]] = {}
-        for source in self.sources:
+        for source in self._sources.get(Place.of(setting), ()):
             for sheet in source.sheets(Place.of(setting), wanted):
                 by_probe.setdefault(sheet.probe, []).append(sheet)
         for probe in sorted(by_probe):
             sheets = by_probe.pop(probe)
             yield sheets if len(sheets) == 1 else combine(sheets)
 
+    def _add(self, dated: DatedSetting, sources: Iterable[Source]) -> None:
+        place = Place.of(dated.setting)
+        self._sources.setdefault(place, []).extend(sources)
+        if self._dated.setdefault(place, dated) is not dated:
+            self._dated[place] = max(self._dated[place], dated, key=DatedSetting.rank)
+
     def _probe_ids(self, setting: Setting, mentioning: str | None = None) -> set[str]:
         place = Place.of(setting)
-        return {probe for source in self.sources for probe in source.probe_ids(place, mentioning)}
+        return {probe for source in self._sources[place] for probe in source.probe_ids(place, mentioning)}
 
     def _settings_of(self, stacks: Collection[str] | None) -> list[Setting]:
         return [setting for setting in self.settings() if stacks is None or setting.stack in stacks]

@@ -130,25 +130,30 @@ class LazySnippets(Mapping[str, str]):
 def make_sheet(
     place: Place, info: ProbeInfo, outcomes: Iterable[tuple[Case, Outcome]], seen: Iterable[str]
 ) -> Sheet:
-    """The one way into storage: scrubbed, and in an order that does not depend on the caller's."""
-    groups: dict[str, Json] = {}
-    encoded: dict[int, Json] = {}
-    for case, outcome in sorted(outcomes, key=lambda pair: pair[0]):
-        if id(outcome) not in encoded:
-            fields = _encode_outcome(outcome, place.evidence)
-            encoded[id(outcome)] = groups.setdefault(canonical(fields), {**fields, "cases": []})
-        encoded[id(outcome)]["cases"].append(list(case[1:]))
-    about = {
-        "apis": list(info.apis),
-        "excuse": info.excuse and scrub_paths(info.excuse),
-        "workarounds": [
-            {"variant": entry.variant, "advice": scrub_paths(entry.advice), "mends": list(entry.mends)}
-            for entry in info.workarounds
-        ],
-    }
+    """Scrubbed, and in an order that does not depend on the caller's."""
     snippets = {variant: scrub_paths(script) for variant, script in sorted(info.snippets.items())}
-    times = tuple(sorted(set(seen)))
-    return Sheet(place, info.id, info.hash, list(groups.values()), _filled(about), snippets, times)
+    stored = encode_outcomes(outcomes, place.evidence)
+    return Sheet(place, info.id, info.hash, stored, encode_about(info), snippets, tuple(seen))
+
+
+def encode_outcomes(outcomes: Iterable[tuple[Case, Outcome]], evidence: str) -> list[Json]:
+    groups: dict[str, Json] = {}
+    group_of: dict[int, Json] = {}
+    for case, outcome in sorted(outcomes, key=lambda pair: pair[0]):
+        if id(outcome) not in group_of:
+            fields = _encode_outcome(outcome, evidence)
+            group_of[id(outcome)] = groups.setdefault(canonical(fields), {**fields, "cases": []})
+        group_of[id(outcome)]["cases"].append(list(case[1:]))
+    return list(groups.values())
+
+
+def encode_about(info: ProbeInfo) -> Json:
+    workarounds = [
+        {"variant": entry.variant, "advice": scrub_paths(entry.advice), "mends": list(entry.mends)}
+        for entry in info.workarounds
+    ]
+    excuse = info.excuse and scrub_paths(info.excuse)
+    return _filled({"apis": list(info.apis), "excuse": excuse, "workarounds": workarounds})
 
 
 def _encode_outcome(outcome: Outcome, evidence: str) -> Json:

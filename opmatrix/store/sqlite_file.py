@@ -93,14 +93,14 @@ class DatabaseSource:
         self._ids = {Place.of(dated.setting): number for number, dated in by_id.items()}
 
     def probe_ids(self, place: Place, mentioning: str | None = None) -> Collection[str]:
-        query, values = "SELECT probe FROM sheets WHERE setting_id = ?", [self._ids.get(place)]
+        query, values = "SELECT probe FROM sheets WHERE setting_id = ?", [self._ids[place]]
         if mentioning is None:
             return [probe for (probe,) in self._select(query, *values)]
         rows = self._select(f"{query} AND instr(outcomes, ?)", *values, json.dumps(mentioning))
         return [probe for (probe,) in rows]
 
     def sheets(self, place: Place, probes: Collection[str] | None) -> Iterator[Sheet]:
-        number = self._ids.get(place)
+        number = self._ids[place]
         if probes is None:
             rows = self._select(_SHEETS, number)
         else:
@@ -111,7 +111,7 @@ class DatabaseSource:
 
     def _select(self, query: str, *values: object) -> list[Any]:
         try:
-            return self._connection.execute(query, values).fetchall() if None not in values else []
+            return self._connection.execute(query, values).fetchall()
         except sqlite3.Error as error:
             raise explained(error, self._path) from error
 
