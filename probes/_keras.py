@@ -73,10 +73,10 @@ def optimizer_class(name: str, form: str = "") -> Any:
     return require(".".join(filter(None, ["keras.optimizers", form, name])))
 
 
-def require_xla_optimizers() -> None:
-    """For ways round the XLA that Keras 2.11's optimizers use; later versions avoid it on Apple silicon."""
-    if not getattr(tf.keras.optimizers.SGD(), "jit_compile", False):
-        raise Absent("the default optimizers of this Keras do not use XLA here")
+def require_xla_optimizers(form: str = "") -> None:
+    """For ways round the XLA that the optimizers new in Keras 2.11 use, until they learn of Apple silicon."""
+    if not getattr(optimizer_class("SGD", form)(), "jit_compile", False):
+        raise Absent("these optimizers do not use XLA here")
 
 
 def require_stateful_generators() -> None:

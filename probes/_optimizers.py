@@ -58,9 +58,14 @@ def updates_on_cpu(name: str, form: str, config: dict[str, Any], dtype: str) -> 
     return (lambda gradient, *slices: (dense(gradient), sparse(*slices))), [gradient, *slices]
 
 
-def update_without_xla(name: str, form: str, config: dict[str, Any], dtype: str) -> Built:
+def legacy_update(name: str, config: dict[str, Any], dtype: str) -> Built:
     require_xla_optimizers()
-    return update(name, form, config, dtype)
+    return update(name, "legacy", config, dtype)
+
+
+def uncompiled_update(name: str, config: dict[str, Any], dtype: str) -> Built:
+    require_xla_optimizers("experimental")
+    return update(name, "experimental", {**config, "jit_compile": False}, dtype)
 
 
 def mixed_precision_step(name: str, form: str, config: dict[str, Any]) -> Built:
@@ -82,14 +87,11 @@ def mixed_precision_step(name: str, form: str, config: dict[str, Any]) -> Built:
 
 def optimizer(name: str, forms: tuple[str, ...] = FORMS, **options: dict[str, Any]) -> None:
     """Declare an optimizer in each of its forms; each keyword is an option that changes its kernel."""
+    configs = {"": {}, **options}.items()
     variants = [
-        variant
-        for form in forms
-        for option, config in {"": {}, **options}.items()
-        for variant in _variants(name, form, option, config)
+        v for form in forms for option, config in configs for v in _variants(name, form, option, config)
     ]
-    if "legacy" in forms:
-        variants += [_legacy_instead(name, option, config) for option, config in {"": {}, **options}.items()]
+    variants += [v for option, config in configs for v in _without_xla(name, forms, option, config)]
     paths = [_join(".", "optimizers", form, name) for form in forms]
     apis = [f"{root}.{path}" for path in paths for root in ("tf.keras", "keras")]
     declare(f"optimizers/{name}", *variants, apis=apis)
@@ -122,15 +124,26 @@ def _variants(name: str, form: str, option: str, config: dict[str, Any]) -> Iter
         )
 
 
-def _legacy_instead(name: str, option: str, config: dict[str, Any]) -> Variant:
-    return Variant(
-        _join("-", "workaround-legacy", option),
-        update_without_xla,
-        {"name": name, "form": "legacy", "config": config},
-        modes=["graph"],
-        workaround=f"Use `tf.keras.optimizers.legacy.{name}`, which does not need XLA.",
-        mends=[option or "default"],
-    )
+def _without_xla(name: str, forms: tuple[str, ...], option: str, config: dict[str, Any]) -> Iterator[Variant]:
+    params = {"name": name, "config": config}
+    if "legacy" in forms:
+        yield Variant(
+            _join("-", "workaround-legacy", option),
+            legacy_update,
+            params,
+            modes=["graph"],
+            workaround=f"Use `tf.keras.optimizers.legacy.{name}`, which does not need XLA.",
+            mends=[option or "default"],
+        )
+    if "experimental" in forms:
+        yield Variant(
+            _join("-", "workaround-no-jit", option),
+            uncompiled_update,
+            params,
+            modes=["graph"],
+            workaround="Pass `jit_compile=False` to the optimizer.",
+            mends=[_join("-", "experimental", option)],
+        )
 
 
 def _join(separator: str, *parts: str) -> str:

@@ -49,7 +49,7 @@ layer(
     num_query_heads=4,
     num_key_value_heads=2,
 )
-layer("MultiHeadAttention", STEPS, (2, 4, 5), call="positional", num_heads=2, key_dim=3, mixed=True)
+layer("MultiHeadAttention", STEPS, (2, 4, 5), call="positional", num_heads=2, key_dim=3)
 
 # Unseeded, as most people use them, and large enough that two calls will not drop the same parts.
 layer("ActivityRegularization", ROWS, l1=0.1, l2=0.1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from opmatrix.worker.api import Built, Random, Variant, declare
+from opmatrix.worker.api import Built, Random, Shapes, Variant, declare
 
 from .._arrays import normal
 from .._devices import cpu_if
@@ -23,7 +23,7 @@ def variational_fit(dtype: str, on_cpu: bool = False, **options: Any) -> Built:
     series = normal(4, dtype).cumsum()
     with cpu_if(on_cpu):
         posterior = tfp.experimental.vi.build_factored_surrogate_posterior(
-            event_shape=tf.TensorShape([4]), initial_parameters={"loc": series, "scale": series * 0 + 0.1}
+            event_shape=tf.TensorShape([4]), dtype=tf.as_dtype(dtype)
         )
         optimizer = keras.optimizers.Adam(0.1)
 
@@ -41,7 +41,9 @@ def variational_fit(dtype: str, on_cpu: bool = False, **options: Any) -> Built:
 
 
 def fit(name: str, params: dict[str, Any], dtype: str = "float32", **options: Any) -> Variant:
-    return run(name, variational_fit, params, dtypes=[dtype], judge=Random(seeded=False), **options)
+    # Judging by properties takes a second fit, and every fit is traced afresh.
+    judge = Shapes() if "workaround" in options else Random(seeded=False)
+    return run(name, variational_fit, params, dtypes=[dtype], judge=judge, **options)
 
 
 declare(
