@@ -1,0 +1,1 @@
+"""Answers to users' questions, as plain functions that return typed values."""
