@@ -20,6 +20,8 @@ from opmatrix.wheels.tables import plugin_wheels, releases, version_key
 _UNSTATED_LIMITS = {"numpy": ("<2", "2.18"), "protobuf": ("<3.21", "2.12")}
 # From this version, one of tensorflow and tensorflow-macos is an empty package that installs the other.
 _FIRST_SHIM = "2.13"
+_NOT_A_MAC = f"This is not a Mac, so {PLUGIN} can only be simulated here."
+_SIMULATE = "opmatrix check YOUR_SCRIPT.py"
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,10 @@ def _distributions(survey: Survey) -> Iterator[Problem]:
     if not installed:
         # A Python that can take no plugin is reported as such, with the same remedy.
         if any(fixes.has_wheel(metal, survey) for metal in releases()):
-            yield Problem("no-tensorflow", "TensorFlow is not installed.", fixes.reinstall(survey))
+            message, fix = "TensorFlow is not installed.", fixes.reinstall(survey)
+            if survey.system != "Darwin":
+                message, fix = f"{message} {_NOT_A_MAC}", _SIMULATE
+            yield Problem("no-tensorflow", message, fix)
     elif len(installed) > 1 and not shim_and_target:
         names = " and ".join(f"{name} {package.version}" for name, package in installed.items())
         message = f"{names} are installed together, and overwrite each other's files."
@@ -163,8 +168,7 @@ def _symptoms(survey: Survey) -> Iterator[Problem]:
     elif survey.import_error:
         yield Problem("import", f"`import tensorflow` fails: {survey.import_error}", fixes.reinstall(survey))
     elif survey.system != "Darwin":
-        message = f"TensorFlow sees no GPU, and {PLUGIN} runs only on macOS. Here it can only be simulated."
-        yield Problem("no-gpu", message, "opmatrix check YOUR_SCRIPT.py")
+        yield Problem("no-gpu", f"TensorFlow sees no GPU. {_NOT_A_MAC}", _SIMULATE)
     elif PLUGIN not in survey.packages:
         yield _other_plugin(
             "no-gpu", f"TensorFlow sees no GPU: {PLUGIN} is not installed.", tensorflow, survey

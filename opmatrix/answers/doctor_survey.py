@@ -84,7 +84,7 @@ def survey(python: str | None = None) -> Survey:
     executable = _find_python(python)
     facts, failure = _ask(executable, _SURVEY, SURVEY_SECONDS)
     if not isinstance(facts, dict):
-        raise InputError(f"{executable} is not a working Python: {failure}")
+        raise InputError(f"{executable} is not a working Python: {str(failure)[:120]}")
     packages = _installed(facts["path"])
     gpus, import_error = None, None
     if packages.keys() & set(TENSORFLOWS):

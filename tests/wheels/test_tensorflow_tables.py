@@ -1,0 +1,51 @@
+import json
+
+import pytest
+
+from opmatrix.errors import InputError
+from opmatrix.wheels import archive, index, regenerate, tables, tensorflow_reader
+from opmatrix.wheels.calls import CallGraph
+from opmatrix.wheels.macho import Library
+from opmatrix.wheels.tables import TensorFlowKernel, tensorflow_kernels
+
+DEVICE_CALL = "__ZN10tensorflow16KernelDefBuilder6DeviceEPKc"
+
+
+@pytest.mark.parametrize("version", tables.tensorflow_versions())
+def test_each_table_has_kernels_from_every_library(version):
+    ops = {kernel.op for kernel in tensorflow_kernels(version)}
+    # From the framework, the kernel library (after a step that faults), and the Python extension.
+    assert {"WrapDatasetVariant", "OptionalNone", "XlaLaunch", "EagerPyFunc"} <= ops
+
+
+@pytest.mark.parametrize("version", ["2.7.0", "2.9.2", "2.18.1"])
+def test_sliced_assignment_has_the_one_kernel_that_users_errors_list(version):
+    found = [kernel for kernel in tensorflow_kernels(version) if kernel.op == "ResourceStridedSliceAssign"]
+    host_memory = ("ref", "begin", "end", "strides")
+    assert found == [
+        TensorFlowKernel("ResourceStridedSliceAssign", "DEFAULT", {"T": ("int32",)}, host_memory)
+    ]
+
+
+def test_a_version_without_a_table_is_refused():
+    with pytest.raises(InputError, match="no kernel table"):
+        tensorflow_kernels("../plugins")
+
+
+@pytest.mark.exhaustive
+def test_a_fresh_read_gives_the_shipped_table(tmp_path):
+    regenerate.write_tensorflow(tmp_path, "2.18.1")
+    fresh, shipped = (folder / "tensorflow/2.18.1.json" for folder in (tmp_path, tables.DATA))
+    assert json.loads(fresh.read_bytes()) == json.loads(shipped.read_bytes())
+
+
+@pytest.mark.exhaustive
+def test_a_registration_that_is_not_reached_is_an_error(monkeypatch):
+    wheel = index.download(regenerate.tensorflow_wheel("2.18.1"))
+    (library,) = map(Library, archive.extracted(wheel, r".*/_pywrap_tensorflow_internal\.so"))
+    graph = CallGraph(library)
+    (stub,) = graph.entries({DEVICE_CALL})
+    assert len(graph.call_sites(stub)) > len(tensorflow_reader.read_kernels(library)) > 0
+    monkeypatch.setattr(library, "initialisers", list)
+    with pytest.raises(InputError, match="were not reached"):
+        tensorflow_reader.read_kernels(library)
