@@ -1,0 +1,28 @@
+"""Ops that errors name although another op is at fault, such as ReadVariableOp."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from opmatrix.model import Result
+
+# The node in an error's first line, and the op whose execution raised it.
+_NAMED = re.compile(r"for operation (?:\S{0,600}/)?([A-Z]\w{1,80}?)(?:_\d{1,6})?:|\[Op:([A-Z]\w{1,80})\]")
+
+
+def culprits_behind(results: Iterable[Result]) -> dict[str, dict[str, list[str]]]:
+    """For each op that a failure named innocently: the real culprits, most seen first, with their probes."""
+    failures = {
+        (result.outcome.message, result.outcome.culprit, result.case.probe)
+        for result in results
+        if result.outcome.status == "fail" and result.outcome.culprit
+    }
+    behind: dict[str, dict[str, set[str]]] = {}
+    for message, culprit, probe in failures:
+        for named in {node or op for node, op in _NAMED.findall(message)} - {culprit}:
+            behind.setdefault(named, {}).setdefault(culprit, set()).add(probe)
+    return {
+        named: {op: sorted(found[op]) for op in sorted(found, key=lambda op: (-len(found[op]), op))}
+        for named, found in sorted(behind.items())
+    }
