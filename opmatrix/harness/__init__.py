@@ -1,0 +1,1 @@
+"""Runs probes: plans the work, spreads it with pytest-xdist, and supervises the worker subprocesses."""

@@ -1,0 +1,82 @@
+"""The pytest plugin: `pytest probes/ -n 2 --metal 1.2.0 -k Adam`, or `pytest -p opmatrix.harness.plugin DIR`.
+
+xdist workers load it too, and must not pay for importing the database's libraries.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import pytest
+
+from opmatrix.errors import EnvironmentBroken, InputError, OpmatrixError
+from opmatrix.harness.items import PLAN_KEY, Executor
+from opmatrix.harness.limits import DEFAULT_TIMEOUT, parse_size
+from opmatrix.harness.options import RunOptions
+from opmatrix.harness.plan import Plan
+from opmatrix.paths import DEFAULT_DATABASE, shipped_probes
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("opmatrix", "opmatrix (as in `opmatrix run --help`)").addoption
+    add("--metal", action="append", default=[], metavar="V", help="A tensorflow-metal release, or all.")
+    add("--stack", action="append", default=[], metavar="ID", help="A stack, by its id.")
+    add("--db", type=Path, default=DEFAULT_DATABASE, metavar="FILE", help="The database to write.")
+    add("--probes", action="append", default=[], type=Path, metavar="DIR", help="Add a folder of probes.")
+    add("--isolate", default="batch", metavar="batch|each", help="each: a subprocess for every probe.")
+    add("--force", action="store_true", help="Run also what has a current result.")
+    add("--sample", type=int, metavar="N", help="Re-check N probes of each stack, others each day.")
+    add("--baseline", type=Path, metavar="BUNDLE", help="Fail the probes that have regressed.")
+    # pytest-timeout owns --timeout.
+    add("--case-timeout", type=float, default=DEFAULT_TIMEOUT, metavar="S", help="Seconds for one case.")
+    add("--case-memory", metavar="SIZE", help="Memory for one worker subprocess, such as 4G.")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    if hasattr(config, "workerinput"):
+        config.pluginmanager.register(Executor(Plan.loads(config.workerinput[PLAN_KEY])))
+        return
+    from opmatrix.harness.conductor import PLUGIN_NAME, Conductor
+    from opmatrix.harness.controller import Controller
+    from opmatrix.harness.progress import ProgressDisplay
+
+    if config.pluginmanager.has_plugin(PLUGIN_NAME) or config.option.help or config.option.markers:
+        return
+    try:
+        controller = Controller(_options(config), ProgressDisplay(counting=False))
+    except OpmatrixError as error:
+        pytest.exit(str(error), returncode=error.exit_status)
+    except OSError as error:
+        pytest.exit(str(error), returncode=EnvironmentBroken.exit_status)
+    config.add_cleanup(controller.close)
+    config.pluginmanager.register(Conductor(controller))
+
+
+def _options(config: pytest.Config) -> RunOptions:
+    """Paths in the catalogue select from it; any other path is a folder of probes to run instead."""
+    option, catalogue = config.option, shipped_probes().resolve()
+    paths = [Path(path).resolve() for path in option.file_or_dir]
+    if missing := [path for path in paths if not path.exists()]:
+        raise InputError(f"{missing[0]} does not exist; select probes by id with -k")
+    foreign = [path for path in paths if catalogue not in (path, *path.parents)]
+    if foreign and len(foreign) < len(paths):
+        raise InputError(f"{foreign[0]} cannot run with the catalogue; if it holds probes, use --probes")
+    whole = not paths or catalogue in paths
+    return RunOptions(
+        metal=option.metal,
+        stacks=option.stack,
+        keyword=option.keyword,
+        workers=None if option.tx and not option.numprocesses else len(option.tx),
+        gateways=() if option.numprocesses else option.tx,
+        isolate=option.isolate,
+        db=option.db,
+        probes=[*(path if path.is_dir() else path.parent for path in foreign), *option.probes],
+        catalogue=not foreign,
+        within=() if whole else [*paths, *option.probes],
+        force=option.force,
+        sample=option.sample,
+        timeout=option.case_timeout,
+        memory=None if option.case_memory is None else parse_size(option.case_memory),
+        baseline=option.baseline,
+    )

@@ -1,0 +1,121 @@
+"""A run's summary as plain text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from opmatrix.harness.summary import RunSummary, StackSummary
+from opmatrix.model import STATUSES, Case, Outcome
+from opmatrix.store.changes import Changes, describe
+
+_LISTED = 20
+_LOG_LINES = 12
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_MEANING = {
+    "measured": "Evidence: measured on {host}, with Apple's plugin loaded.",
+    "simulated": "Evidence: simulated. A stand-in GPU with each release's kernel table shows where ops are\n"
+    "placed; it says nothing about Metal's values, crashes or speed.",
+}
+_LEGEND = (
+    "pass: ran on the GPU. fallback: ran, partly on the CPU. fail: an error or a wrong answer.\n"
+    "skip: does not apply. error: no verdict. current: not run, since it has an up-to-date result."
+)
+
+
+def summary_text(summary: RunSummary) -> str:
+    sections = [
+        _table(list(summary.stacks.values())),
+        _notable(summary),
+        *map(_stack_error, summary.broken_stacks),
+        [f"Cannot import {file}: {_last_line(error)}" for file, error in summary.broken_files.items()],
+        _changes(summary.changes) if summary.changes else [],
+        _evidence(summary),
+        _closing(summary),
+    ]
+    return _CONTROL.sub(" ", "\n\n".join(filter(None, map("\n".join, sections))))
+
+
+def case_line(case: Case, outcome: Outcome) -> str:
+    return f"{' '.join(case)}: {describe(outcome)}{', flaky' if outcome.flaky else ''}"
+
+
+def _table(stacks: Sequence[StackSummary]) -> Iterator[str]:
+    rows = [["stack", "TensorFlow", *STATUSES, "current"]]
+    for stack in stacks:
+        counts = {**stack.counts, "error": stack.counts.get("error", 0) + bool(stack.error)}
+        figures = [*(counts.get(status, 0) for status in STATUSES), stack.already_current]
+        rows.append([stack.setting.stack, stack.setting.tensorflow, *(f"{n:,}" for n in figures)])
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    for row in rows:
+        cells = enumerate(zip(row, widths))
+        yield "  ".join(cell.ljust(width) if i < 2 else cell.rjust(width) for i, (cell, width) in cells)
+    yield _LEGEND
+
+
+def _notable(summary: RunSummary) -> Iterator[str]:
+    found: dict[str, list[str]] = {"Failed": [], "No verdict": [], "Flaky": []}
+    for stack in summary.stacks.values():
+        for case, outcome in stack.outcomes.items():
+            heading = {"fail": "Failed", "error": "No verdict"}.get(outcome.status)
+            if heading := "Flaky" if outcome.flaky else heading:
+                cause = "" if outcome.culprit else outcome.message.strip().partition("\n")[0][:110]
+                found[heading].append(f"{stack.setting.stack} {case_line(case, outcome)}  {cause}".rstrip())
+    for heading, lines in found.items():
+        # Faulty verdicts can be looked up nowhere else.
+        yield from _listing(heading, lines, len(lines) if summary.faults else _LISTED)
+
+
+def _stack_error(stack: StackSummary) -> Iterator[str]:
+    cause, *log = stack.error.splitlines()
+    yield f"Stack {stack.setting.stack} is broken: {cause}"
+    yield from (f"  | {line[:200]}" for line in log[-_LOG_LINES:])
+
+
+def _changes(changes: Changes) -> Iterator[str]:
+    if not changes.compared:
+        yield "The baseline has none of these cases for this stack, host and evidence: nothing was compared."
+        return
+    yield f"Against the baseline: {changes.compared:,} cases compared, {len(changes.regressed):,} regressed."
+    yield from _listing("Regressed", changes.regressed, len(changes.regressed))
+    yield from _listing("Fixed", changes.fixed)
+    yield from _listing("Changed, but flaky", changes.flaky)
+    yield from _listing("Changed, but so did the probe", changes.probe_changed)
+    yield from _listing("Had a verdict, and now has none", changes.lost)
+
+
+def _evidence(summary: RunSummary) -> Iterator[str]:
+    if summary.faults:
+        yield f"Evidence: none. The stand-in GPU was told to inject faults ({summary.faults})."
+        return
+    settings = [stack.setting for stack in summary.stacks.values() if stack.outcomes or stack.already_current]
+    yield from dict.fromkeys(_MEANING[setting.evidence].format(host=setting.host) for setting in settings)
+    if summary.agreement:
+        yield str(summary.agreement)
+
+
+def _closing(summary: RunSummary) -> Iterator[str]:
+    ran = sum(len(stack.outcomes) for stack in summary.stacks.values())
+    stored = f"stored in {summary.database}" if summary.database else "not stored"
+    if summary.interrupted:
+        yield f"Interrupted after {ran:,} cases, {stored}. Run again to finish the rest."
+    elif ran:
+        yield f"Ran {ran:,} {'case' if ran == 1 else 'cases'} in {summary.seconds:.0f} s; {stored}."
+    elif any(stack.already_current for stack in summary.stacks.values()) and not summary.broken_stacks:
+        yield f"Nothing to run: {summary.database} is up to date. --force runs it all again."
+    else:
+        yield "No case ran."
+    if ran and summary.database:
+        yield "`opmatrix query NAME` looks a result up, and `opmatrix report` renders them all."
+
+
+def _listing(heading: str, entries: Sequence[object], limit: int = _LISTED) -> Iterator[str]:
+    if entries:
+        yield f"{heading} ({len(entries):,}):"
+        yield from (f"  {entry}" for entry in entries[:limit])
+    if len(entries) > limit:
+        yield f"  and {len(entries) - limit:,} more"
+
+
+def _last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2]
