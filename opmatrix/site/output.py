@@ -63,7 +63,9 @@ def _stage(
             if _digest_on_disk(target) == hashes[name]:
                 continue
             if not _is_ours(target, name, previous):
-                raise InputError(f"{target} is in the way and opmatrix did not write it; choose another --out")
+                raise InputError(
+                    f"{target} is in the way and opmatrix did not write it; choose another --out"
+                )
         (new / name).write_bytes(content)
         changed.append(name)
     return hashes, changed

@@ -1,0 +1,26 @@
+"""`opmatrix report`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from opmatrix.cli.shared import DatabaseOption
+from opmatrix.paths import DEFAULT_SITE
+
+
+def command(
+    db: DatabaseOption = None,
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="DIR", help="The site's folder. Files that opmatrix did not write are left alone."
+        ),
+    ] = DEFAULT_SITE,
+) -> None:
+    """Render the results as a static site, which opens from a file or from any web server."""
+    from opmatrix.site.build import build_site
+
+    print(f"Wrote {build_site(db, out)}")

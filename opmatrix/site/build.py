@@ -1,0 +1,148 @@
+"""Builds the site: surveys the results, renders each kind of page, and writes them out."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, datetime, timezone
+from itertools import combinations
+from pathlib import Path
+
+from opmatrix.answers.bystanders import culprits_behind
+from opmatrix.answers.known_issues import all_issues
+from opmatrix.answers.pairs import CAVEAT, install_advice
+from opmatrix.answers.usage import probe_order
+from opmatrix.model import EVIDENCE, STATUSES
+from opmatrix.site.chart import line_chart
+from opmatrix.site.downloads import MATRIX_FIELDS, RESULT_FIELDS
+from opmatrix.site.matrix import family_and_name
+from opmatrix.site.output import File, write_site
+from opmatrix.site.paste import paste_data
+from opmatrix.site.releases import kernel_counts, pair_rows
+from opmatrix.site.render import Renderer, static_files
+from opmatrix.site.survey import Survey
+from opmatrix.site.urls import comparison_path, release_path
+from opmatrix.stacks.catalog import install_line
+from opmatrix.store.changes import describe
+from opmatrix.store.reader import open_results
+
+# Each pair has a page, so beyond this many stacks only the newest can be compared freely.
+MOST_COMPARED = 40
+
+
+def build_site(db: Path | None, out: Path, today: date | None = None) -> Path:
+    """Returns the home page. `db` is as for `open_results`."""
+    with _collector_paused(), open_results(db) as results:
+        write_site(out, _Site(Survey(results), today or datetime.now(timezone.utc).date()).files())
+    return out / "index.html"
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The build makes millions of objects and next to no cycles, so collecting only rescans them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class _Site:
+    def __init__(self, survey: Survey, today: date) -> None:
+        self._survey = survey
+        self._kernels = {stack.id: kernel_counts(stack) for stack in survey.catalog}
+        self._compared = survey.columns[-MOST_COMPARED:]
+        releases = [stack.id for stack in survey.catalog if stack.id == stack.metal]
+        series = {name: [self._kernels[one][name] for one in releases] for name in self._kernels[releases[0]]}
+        self._page = Renderer(
+            paths=survey.paths,
+            stacks=survey.stacks,
+            columns=survey.columns,
+            compared=[stack.id for stack in self._compared],
+            banner=survey.banner,
+            chart=line_chart(releases, series),
+            install={stack.id: install_line(stack) for stack in survey.catalog},
+            today=today,
+        ).page
+
+    def files(self) -> Iterator[File]:
+        yield from static_files()
+        yield from self._probe_pages()
+        yield from self._release_pages()
+        yield from self._data_pages()
+        yield self._page("pairs.html", "pairs.html", rows=pair_rows(), caveat=CAVEAT)
+        yield self._page("paste.html", "paste.html", data=paste_data(self._survey.pages, self._survey.paths))
+        yield self._method_page()
+        yield self._home_page()
+
+    def _home_page(self) -> File:
+        matrix = self._survey.matrix
+        rows = matrix.rows()
+        return self._page(
+            "index.html",
+            "home.html",
+            rows=rows,
+            families=list(dict.fromkeys(row.family for row in rows)),
+            data=matrix.as_json(),
+            choices=matrix.choices(),
+            statuses=STATUSES,
+            evidence=EVIDENCE,
+            advice=install_advice(),
+            broken=self._survey.broken,
+        )
+
+    def _probe_pages(self) -> Iterator[File]:
+        survey = self._survey
+        behind = culprits_behind(survey.failures)
+        for page in survey.pages:
+            family, name = family_and_name(page.id)
+            users = sorted(survey.users.get(page.op or "", ()), key=probe_order)
+            culprits = behind.get(page.op or "", {})
+            values = {"page": page, "family": family, "name": name, "users": users, "behind": culprits}
+            yield self._page(survey.paths[page.id], "probe.html", **values)
+
+    def _release_pages(self) -> Iterator[File]:
+        survey = self._survey
+        loads = {row.metal: [pair for pair in row.pairs if pair.loads] for row in pair_rows()}
+        changes = {}
+        for index, stack in enumerate(survey.columns):
+            # A release is set against the one before it, and its second stack against its first.
+            earlier = [one for one in survey.columns[:index] if one.id == one.metal] or survey.columns[:index]
+            if earlier:
+                changes[stack.id] = survey.comparisons.between(earlier[-1], stack)
+            yield self._page(
+                release_path(stack.id),
+                "release.html",
+                stack=stack,
+                comparison=changes.get(stack.id),
+                totals=survey.releases,
+                loads=loads.get(stack.metal),
+                settings=[setting for setting in survey.settings if setting.stack == stack.id],
+                broken=[error for error in survey.broken if error.setting.stack == stack.id],
+                reports=[issue for issue in all_issues() if issue.is_open_on(stack.metal)],
+            )
+        yield self._page(
+            "releases.html", "releases.html", changes=changes, kernels=self._kernels, totals=survey.releases
+        )
+        for older, newer in combinations(self._compared, 2):
+            comparison = survey.comparisons.between(older, newer)
+            yield self._page(comparison_path(older.id, newer.id), "comparison.html", comparison=comparison)
+
+    def _data_pages(self) -> Iterator[File]:
+        files = dict(self._survey.downloads.files())
+        yield from files.items()
+        sizes = {name: len(content) for name, content in files.items()}
+        yield self._page(
+            "data.html", "data.html", sizes=sizes, matrix_fields=MATRIX_FIELDS, result_fields=RESULT_FIELDS
+        )
+
+    def _method_page(self) -> File:
+        disputes: dict[tuple[str, str, str, str], set[str]] = {}
+        for simulated, measured in self._survey.agreement.disagreements:
+            verdicts = describe(simulated.outcome), describe(measured.outcome)
+            key = (measured.case.probe, *verdicts, str(measured.setting.host))
+            disputes.setdefault(key, set()).add(measured.setting.stack)
+        return self._page("method.html", "method.html", agreement=self._survey.agreement, disputes=disputes)

@@ -1,0 +1,81 @@
+"""One probe's table of dtypes by release, with equal neighbouring releases as one column."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+from opmatrix.answers.cells import Cell, by_stack, cell, grade, is_workaround
+from opmatrix.answers.wording import describe_cell
+from opmatrix.model import Result
+from opmatrix.site.verdicts import Badge, badge
+
+_DTYPES = ("float32", "float16", "bfloat16", "float64", "int32", "int64", "complex64", "bool")
+
+
+class Entry(NamedTuple):
+    badge: Badge
+    description: str
+
+
+class CaseRow(NamedTuple):
+    variant: str
+    dtype: str
+    # Named only where the modes of one variant and dtype differ.
+    mode: str
+    entries: list[Entry | None]
+
+
+@dataclass(frozen=True)
+class CaseTable:
+    columns: list[list[str]]
+    rows: list[CaseRow]
+
+
+def case_table(results: Sequence[Result], cells: dict[str, Cell], stacks: Sequence[str]) -> CaseTable:
+    """A stack without results ends a column, so that no range claims a release that was not tried."""
+    groups = by_stack(result for result in results if not is_workaround(result.case))
+
+    def look(stack: str) -> object:
+        if stack not in cells:
+            return None
+        shown = {
+            (r.case, r.outcome.status, r.outcome.reason, r.setting.evidence) for r in cells[stack].results
+        }
+        return shown, {one.other.case for one in cells[stack].disagreements}
+
+    columns = [list(run) for alike, run in groupby(stacks, look) if alike]
+    slots: dict[tuple[str, str], list[list[Result]]] = {}
+    for index, run in enumerate(columns):
+        counted = {result.case for result in cells[run[0]].results}
+        for result in groups[run[0]]:
+            if result.case in counted:
+                key = (result.case.variant, result.case.dtype)
+                slots.setdefault(key, [[] for _ in columns])[index].append(result)
+    order = sorted(slots, key=lambda key: (key[0] != "default", key[0], dtype_order(key[1])))
+    return CaseTable(columns, [row for key in order for row in _rows(*key, slots[key])])
+
+
+def dtype_order(dtype: str) -> tuple[int, str]:
+    """The most used first."""
+    return _DTYPES.index(dtype) if dtype in _DTYPES else len(_DTYPES), dtype
+
+
+def _rows(variant: str, dtype: str, columns: list[list[Result]]) -> list[CaseRow]:
+    modes = sorted({result.case.mode for column in columns for result in column} - {""})
+    if len(modes) < 2 or all(len({grade(r.outcome) for r in column}) < 2 for column in columns):
+        return [CaseRow(variant, dtype, "", [_entry(column) for column in columns])]
+    # A declared verdict has no mode, and stands in each.
+    return [
+        CaseRow(variant, dtype, mode, [_entry([r for r in c if r.case.mode in (mode, "")]) for c in columns])
+        for mode in modes
+    ]
+
+
+def _entry(results: Sequence[Result]) -> Entry | None:
+    if not results:
+        return None
+    summary = cell(results)
+    return Entry(badge(summary), describe_cell(summary))

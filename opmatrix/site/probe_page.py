@@ -1,0 +1,148 @@
+"""All that the page of one probe or op shows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from opmatrix.answers.cells import Cell, Disagreement, grade, is_workaround, worst_grade
+from opmatrix.answers.known_issues import KnownIssue, issues_for_probe
+from opmatrix.answers.remedies import Offer, Upgrade, offers, upgrades
+from opmatrix.answers.since import Answer, answers
+from opmatrix.answers.wording import describe
+from opmatrix.model import Result
+from opmatrix.site import findings
+from opmatrix.site.case_table import CaseTable, case_table
+from opmatrix.site.history import Transition, transitions
+from opmatrix.site.reading import Record
+from opmatrix.site.verdicts import source, spans
+
+
+class Snippet(NamedTuple):
+    """A script, with the stored result that it reproduces."""
+
+    result: Result
+    verdict: str
+    script: str
+
+
+class Speed(NamedTuple):
+    result: Result
+    gpu_ms: float
+    cpu_ms: float
+
+
+class Launches(NamedTuple):
+    case: str
+    count: int
+    source: str
+    releases: str
+
+
+@dataclass(frozen=True)
+class ProbePage:
+    id: str
+    apis: Sequence[str]
+    excuse: str | None
+    answers: list[Answer]
+    table: CaseTable
+    failures: list[findings.Finding]
+    fallbacks: list[findings.Fallback]
+    caveats: list[findings.Finding]
+    disagreements: list[Disagreement]
+    workarounds: list[tuple[Offer, Snippet | None]]
+    # Each later stack that mends failures, with the releases that have them.
+    upgrades: list[tuple[Upgrade, str]]
+    reports: list[KnownIssue]
+    transitions: list[Transition]
+    # The first and last day on which it was run.
+    seen: tuple[str, str] | None
+    speeds: list[Speed]
+    launches: list[Launches]
+    snippets: list[Snippet]
+
+    @property
+    def op(self) -> str | None:
+        return self.id.removeprefix("ops/") if self.id.startswith("ops/") else None
+
+
+def probe_page(record: Record, cells: dict[str, Cell], stacks: Sequence[str]) -> ProbePage:
+    counted = [result for result in record.run if not is_workaround(result.case)]
+    mended: dict[Upgrade, set[str]] = {}
+    for stack, upgrade in upgrades(record.run).items():
+        mended.setdefault(upgrade, set()).add(stack)
+    return ProbePage(
+        id=record.info.id,
+        apis=record.info.apis,
+        excuse=record.info.excuse,
+        answers=answers(record.results),
+        table=case_table(record.results, cells, stacks),
+        failures=findings.failures(counted, stacks),
+        fallbacks=findings.fallbacks(counted, stacks),
+        caveats=findings.caveats(counted, stacks),
+        disagreements=[one for cell in cells.values() for one in cell.disagreements],
+        workarounds=[
+            (offer, _workaround_snippet(offer, record)) for offer in offers(record.run, record.workarounds)
+        ],
+        upgrades=[(upgrade, spans(where, stacks)) for upgrade, where in mended.items()],
+        reports=issues_for_probe(record.info.id),
+        transitions=transitions(record.ended + record.run) if record.ended else [],
+        seen=_seen(record.ended + record.run),
+        speeds=_speeds(counted),
+        launches=_launches(counted, stacks),
+        snippets=_snippets(counted, record),
+    )
+
+
+def _seen(history: Sequence[Result]) -> tuple[str, str] | None:
+    if not history:
+        return None
+    return min(result.first_seen for result in history)[:10], max(result.last_seen for result in history)[:10]
+
+
+def _snippets(results: Sequence[Result], record: Record) -> list[Snippet]:
+    """One for each variant, set to its worst case; those that fail come first."""
+    variants: dict[str, dict[str, list[Result]]] = {}
+    for result in results:
+        variants.setdefault(result.case.variant, {}).setdefault(grade(result.outcome), []).append(result)
+    chosen = [findings.most_telling(by_grade[worst_grade(by_grade)]) for by_grade in variants.values()]
+    chosen.sort(key=lambda r: (r.outcome.status != "fail", r.case.variant != "default", r.case.variant))
+    return [snippet for result in chosen if (snippet := _snippet(result, record))]
+
+
+def _workaround_snippet(offer: Offer, record: Record) -> Snippet | None:
+    ran = [
+        result
+        for result in record.run
+        if result.case.variant == offer.variant
+        and result.setting.stack in offer.stacks
+        and result.outcome.ran
+    ]
+    return _snippet(findings.most_telling(ran), record) if ran else None
+
+
+def _snippet(result: Result, record: Record) -> Snippet | None:
+    script = record.snippet(result)
+    return Snippet(result, describe(result.outcome, result.setting.evidence), script) if script else None
+
+
+def _speeds(results: Sequence[Result]) -> list[Speed]:
+    return [
+        Speed(result, metrics["gpu_step_ms"], metrics["cpu_step_ms"])
+        for result in reversed(results)
+        if (metrics := result.outcome.metrics)
+        and result.setting.evidence == "measured"
+        and metrics.get("gpu_step_ms", 0) > 0
+        and metrics.get("cpu_step_ms", 0) > 0
+    ]
+
+
+def _launches(results: Sequence[Result], stacks: Sequence[str]) -> list[Launches]:
+    groups: dict[tuple[str, int, str], set[str]] = {}
+    for result in results:
+        if count := result.outcome.metrics.get("launches"):
+            key = (" ".join(result.case[1:]), round(count), source(result.setting))
+            groups.setdefault(key, set()).add(result.setting.stack)
+    order = sorted(groups, key=lambda key: (not key[0].startswith("default "), key[0]))
+    return [Launches(*key, spans(groups[key], stacks)) for key in order]

@@ -1,0 +1,86 @@
+"""Reads the store a batch of probes at a time, so that memory does not grow with the number of hosts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from opmatrix.answers.declared import declared_results
+from opmatrix.model import ProbeInfo, Result, Workaround
+from opmatrix.stacks.catalog import Stack
+from opmatrix.store.reader import Results
+from opmatrix.store.scrub import scrub_paths
+from opmatrix.store.timeline import latest, transitions
+
+_BATCH = 200
+
+
+@dataclass
+class Record:
+    """All that is known of one probe."""
+
+    # As the newest stack saw it.
+    info: ProbeInfo
+    # Current results, oldest release first; then those that a later run replaced.
+    run: list[Result] = field(default_factory=list)
+    ended: list[Result] = field(default_factory=list)
+    declared: list[Result] = field(default_factory=list)
+    # The probe as each setting last saw it, by hash: its script differs between versions of Keras.
+    versions: dict[str, ProbeInfo] = field(default_factory=dict)
+    first_seen: str = ""
+
+    @property
+    def results(self) -> list[Result]:
+        return self.run + self.declared
+
+    @property
+    def workarounds(self) -> list[Workaround]:
+        """Those of every stack, since an old Keras may have one that the newest lacks."""
+        return list(
+            {one.variant: one for info in self.versions.values() for one in info.workarounds}.values()
+        )
+
+    def snippet(self, result: Result) -> str | None:
+        return self.versions.get(result.probe_hash, self.info).snippet(result.case)
+
+
+def stored_records(results: Results, catalog: Sequence[Stack]) -> Iterator[Record]:
+    infos = results.probes()
+    ids, taken = list(infos), set(infos)
+    for start in range(0, len(ids), _BATCH):
+        batch = {probe: Record(infos.pop(probe)) for probe in ids[start : start + _BATCH]}
+        _fill(batch, results)
+        for record in batch.values():
+            _scrub_names(record, taken)
+            record.declared = declared_results(record.info.id, record.run, catalog)
+            yield record
+
+
+def declared_record(op: str, catalog: Sequence[Stack]) -> Record:
+    """For an op that has a kernel or appears in a result, but has no probe in this database."""
+    return Record(ProbeInfo(f"ops/{op}", ""), declared=declared_results(f"ops/{op}", [], catalog))
+
+
+def _fill(batch: dict[str, Record], results: Results) -> None:
+    for setting in results.settings():
+        for sheets in results.sheets_by_probe(setting, batch):
+            newest = latest(sheets)
+            record = batch[newest.probe]
+            ended, current = transitions(sheets, setting)
+            record.ended += ended
+            record.run += sorted(current, key=lambda result: result.case)
+            record.first_seen = min(record.first_seen or newest.seen[0], *(one.seen[0] for one in sheets))
+            if current and newest.hash not in record.versions:
+                record.versions[newest.hash] = newest.info()
+
+
+def _scrub_names(record: Record, taken: set[str]) -> None:
+    """The store scrubs texts but keeps ids, and someone's own probe may be named after a file."""
+    probe = scrub_paths(record.info.id)
+    if probe != record.info.id:
+        while probe in taken:
+            probe += "'"
+        taken.add(probe)
+        for results in (record.run, record.ended):
+            results[:] = [replace(result, case=result.case._replace(probe=probe)) for result in results]
+    record.info = replace(record.info, id=probe, apis=tuple(map(scrub_paths, record.info.apis)))

@@ -1,0 +1,62 @@
+"""What the pages about releases show: each stack's totals, its kernels, and the TensorFlows that it loads with."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from opmatrix.answers.cells import Cell, grade
+from opmatrix.answers.declared import ANY, data_dtype, plugin_kernels
+from opmatrix.answers.pairs import Pair, pairs
+from opmatrix.stacks.catalog import Stack
+
+CHARTED_DTYPES = ("float16", "bfloat16", "int64")
+
+
+class PairRow(NamedTuple):
+    metal: str
+    pairs: list[Pair]
+    # Neighbouring TensorFlows with the same verdict, and for each TensorFlow the first of its run.
+    runs: list[list[Pair]]
+    anchors: dict[str, str]
+
+
+class Releases:
+    """For each stack, the cases that were run, by grade, and the probes that fail, by culprit."""
+
+    def __init__(self) -> None:
+        self.cases: dict[str, Counter[str]] = {}
+        self.evidence: dict[str, set[str]] = {}
+        self.failing: dict[str, dict[tuple[str, str], set[str]]] = {}
+
+    def add(self, probe: str, cells: Mapping[str, Cell]) -> None:
+        for stack, cell in cells.items():
+            if run := [result for result in cell.results if result.setting.evidence != "declared"]:
+                self.cases.setdefault(stack, Counter()).update([grade(result.outcome) for result in run])
+                self.evidence.setdefault(stack, set()).update([result.setting.evidence for result in run])
+            for outcome in (result.outcome for result in run if cell.grade == "fail"):
+                if outcome.status == "fail":
+                    cause = (outcome.culprit or "", "" if outcome.culprit else outcome.reason or "")
+                    self.failing.setdefault(stack, {}).setdefault(cause, set()).add(probe)
+
+
+def kernel_counts(stack: Stack) -> dict[str, int]:
+    """How many ops the plugin has a kernel for: at all, and for some dtypes."""
+    kernels = {(kernel.op, data_dtype(kernel)) for kernel in plugin_kernels(stack)}
+    counts = {dtype: len({op for op, of in kernels if of in (dtype, ANY)}) for dtype in CHARTED_DTYPES}
+    return {"any dtype": len({op for op, _ in kernels}), **counts}
+
+
+def pair_rows() -> list[PairRow]:
+    """Newest plugin first."""
+    rows = [_pair_row(metal, list(row)) for metal, row in groupby(pairs(), lambda pair: pair.metal)]
+    return rows[::-1]
+
+
+def _pair_row(metal: str, row: Sequence[Pair]) -> PairRow:
+    runs = [list(run) for _, run in groupby(row, lambda pair: pair.reason or (pair.pythons, pair.macos))]
+    return PairRow(
+        metal, list(row), runs, {pair.tensorflow: run[0].tensorflow for run in runs for pair in run}
+    )

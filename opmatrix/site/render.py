@@ -1,0 +1,93 @@
+"""Turns a template into a page. Everything that a template is given is escaped."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sized
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import jinja2
+from markupsafe import Markup, escape
+
+from opmatrix.model import Case
+from opmatrix.site import urls, verdicts
+from opmatrix.site.banner import STALE_AFTER
+from opmatrix.site.output import File
+from opmatrix.store.changes import describe
+from opmatrix.store.scrub import scrub
+
+_FOLDER = Path(__file__).parent
+_NAVIGATION = (
+    ("index.html", "Matrix"),
+    ("paste.html", "Paste your error"),
+    ("releases.html", "Releases"),
+    ("pairs.html", "TensorFlow versions"),
+    ("method.html", "Method"),
+    ("data.html", "Data"),
+)
+
+
+class Renderer:
+    def __init__(self, **shared: object) -> None:
+        """`shared` is given to every page."""
+        self._shared = shared
+        self._jinja = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(_FOLDER / "templates"),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            auto_reload=False,
+        )
+        self._jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+        self._jinja.globals.update(
+            navigation=_NAVIGATION, labels=verdicts.LABELS, stale_days=STALE_AFTER.days
+        )
+        self._jinja.filters.update(
+            case_name=_case_name,
+            comparison_path=urls.comparison_path,
+            count=_count,
+            outcome=describe,
+            release_path=urls.release_path,
+            report_name=_report_name,
+            scrub=scrub,
+            source=verdicts.source,
+            span=verdicts.span,
+            spans=verdicts.spans,
+            stack_slug=urls.stack_slug,
+            ticks=_ticks,
+        )
+
+    def page(self, path: str, template: str, /, **values: object) -> File:
+        root = "../" * path.count("/")
+        text = self._jinja.get_template(template).render(self._shared, path=path, root=root, **values)
+        return path, text.encode(errors="replace")
+
+
+def static_files() -> Iterator[File]:
+    for file in sorted((_FOLDER / "static").iterdir()):
+        if file.suffix in (".css", ".js", ".svg"):
+            yield f"static/{file.name}", file.read_bytes()
+
+
+def _case_name(case: Case) -> str:
+    return ", ".join(part for part in case[1:] if part not in ("", "default"))
+
+
+def _count(amount: int | Sized, noun: str) -> str:
+    number = amount if isinstance(amount, int) else len(amount)
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _report_name(url: str) -> str:
+    parts = urlsplit(url)
+    steps = parts.path.strip("/").split("/")
+    return f"{steps[1]}#{steps[3]}" if parts.netloc == "github.com" and len(steps) == 4 else parts.netloc
+
+
+def _ticks(text: str) -> Markup:
+    """Sets what is between backticks as code."""
+    pieces = text.split("`")
+    if len(pieces) % 2 == 0:
+        return escape(text)
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(piece) if index % 2 else piece for index, piece in enumerate(pieces))

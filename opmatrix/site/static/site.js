@@ -1,0 +1,49 @@
+// What every page has: the "/" shortcut, copy buttons, the warning about old results, the release picker.
+"use strict";
+
+document.documentElement.classList.add("js");
+
+document.addEventListener("keydown", (event) => {
+  const typing = event.target.closest("input:not([type=checkbox]), textarea, select");
+  if (event.key !== "/" || typing || event.metaKey || event.ctrlKey) return;
+  event.preventDefault();
+  const search = document.getElementById("q");
+  search.focus();
+  search.select();
+});
+
+function addCopyButton(box) {
+  const button = Object.assign(document.createElement("button"), { type: "button", textContent: "Copy" });
+  button.setAttribute("aria-live", "polite");
+  button.addEventListener("click", async () => {
+    const text = box.querySelector("pre");
+    try {
+      await navigator.clipboard.writeText(text.textContent);
+      button.textContent = "Copied";
+    } catch {
+      getSelection().selectAllChildren(text);
+      button.textContent = "Selected";
+    }
+    setTimeout(() => (button.textContent = "Copy"), 2000);
+  });
+  box.append(button);
+}
+
+function openComparison(event) {
+  event.preventDefault();
+  const chosen = [...event.target.querySelectorAll("select")].map((select) => select.selectedOptions[0]);
+  const [older, newer] = chosen.sort((a, b) => a.index - b.index).map((option) => option.value);
+  if (older === newer) event.target.querySelector("output").textContent = "Choose two different releases.";
+  else location.href = `${event.target.dataset.root}compare/${older}...${newer}.html`;
+}
+
+document.addEventListener("DOMContentLoaded", () => {
+  document.querySelectorAll(".copyable").forEach(addCopyButton);
+  document.querySelector("form.compare")?.addEventListener("submit", openComparison);
+  // The site may not be rebuilt for months, so the reader's clock decides too.
+  for (const warning of document.querySelectorAll("[data-stale-from]")) {
+    if (Date.now() >= Date.parse(warning.dataset.staleFrom)) warning.hidden = false;
+  }
+  // Where a table is too wide, start at the newest release.
+  for (const frame of document.querySelectorAll(".scroll.newest-first")) frame.scrollLeft = frame.scrollWidth;
+});

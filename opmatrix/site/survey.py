@@ -1,0 +1,69 @@
+"""One pass over the results, which keeps of each probe only what the pages need."""
+
+from __future__ import annotations
+
+from opmatrix.answers.cells import cells
+from opmatrix.answers.declared import ops_with_kernels
+from opmatrix.answers.releases import release_order
+from opmatrix.answers.usage import users_by_op
+from opmatrix.model import STACK_CASE, Result
+from opmatrix.site.banner import Banner
+from opmatrix.site.comparisons import Comparisons
+from opmatrix.site.downloads import Downloads
+from opmatrix.site.matrix import Matrix
+from opmatrix.site.probe_page import ProbePage, probe_page
+from opmatrix.site.reading import Record, declared_record, stored_records
+from opmatrix.site.releases import Releases
+from opmatrix.site.urls import probe_paths
+from opmatrix.stacks.catalog import Stack, all_stacks
+from opmatrix.store.changes import Agreement, agreement
+from opmatrix.store.reader import Results
+
+
+class Survey:
+    def __init__(self, results: Results) -> None:
+        self.catalog = all_stacks()
+        self.settings = results.settings()
+        # A bundle from a later opmatrix may hold stacks that this one does not know.
+        stacks = {s.stack: Stack(s.stack, s.metal, s.tensorflow, s.keras, "") for s in self.settings}
+        stacks.update((stack.id, stack) for stack in self.catalog)
+        self.columns = [stacks[name] for name in sorted(stacks, key=release_order)]
+        self.stacks = [stack.id for stack in self.columns]
+        self.broken = results.current([STACK_CASE.probe])
+
+        self.banner = Banner()
+        self.matrix = Matrix(self.stacks)
+        self.releases = Releases()
+        self.comparisons = Comparisons(self.catalog)
+        self.downloads = Downloads()
+        self.pages: list[ProbePage] = []
+        self.users: dict[str, list[str]] = {}
+        # One failure for each distinct error of a probe.
+        self.failures: list[Result] = []
+        self.agreement = Agreement(0, [])
+        self._ages: dict[str, tuple[bool, str]] = {}
+        self._plugin_ops = {f"ops/{op}" for op in ops_with_kernels()}
+
+        for record in stored_records(results, self.catalog):
+            self._add(record)
+        for probe in sorted({*self._plugin_ops, *(f"ops/{op}" for op in self.users)} - self._ages.keys()):
+            self._add(declared_record(probe.removeprefix("ops/"), self.catalog))
+        self.paths = probe_paths(sorted(self._ages, key=lambda probe: (self._ages[probe], probe)))
+
+    def _add(self, record: Record) -> None:
+        probe, results = record.info.id, record.results
+        summary = cells(results)
+        self._ages[probe] = (probe not in self._plugin_ops, record.first_seen or "later")
+        self.banner.add(results)
+        self.matrix.add(probe, record.info.apis, results, summary)
+        self.releases.add(probe, summary)
+        self.comparisons.add(record.run)
+        self.downloads.add(probe, record.run, summary)
+        self.pages.append(probe_page(record, summary, self.stacks))
+        for op in users_by_op(record.run):
+            self.users.setdefault(op, []).append(probe)
+        self.failures += {r.outcome.message: r for r in record.run if r.outcome.status == "fail"}.values()
+        if self.banner.measured.results:
+            found = agreement(record.run)
+            self.agreement.disagreements.extend(found.disagreements)
+            self.agreement = Agreement(self.agreement.compared + found.compared, self.agreement.disagreements)
