@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from opmatrix.errors import InputError
 
@@ -19,9 +19,17 @@ else:
 CATALOG = Path(__file__).with_name("stacks.toml")
 
 
+class Mend(NamedTuple):
+    """One edit to an installed file, named from site-packages."""
+
+    file: str
+    old: str
+    new: str
+
+
 @dataclass(frozen=True)
 class Stack:
-    """One pinned environment. The comments in stacks.toml explain the last four fields."""
+    """One pinned environment. The comments in stacks.toml explain the last five fields."""
 
     id: str
     metal: str
@@ -32,6 +40,7 @@ class Stack:
     probes: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()
     before: str = ""
+    mends: tuple[Mend, ...] = ()
 
     @property
     def tensorflow_minor(self) -> tuple[int, int]:
@@ -114,6 +123,7 @@ def _stack(entry: Mapping[str, str], companions: Mapping[str, Any]) -> Stack:
         probes=tuple(companions.get("probes", ())),
         overrides=tuple(companions.get("overrides", ())),
         before=companions["before"].isoformat(),
+        mends=tuple(Mend(**mend) for mend in companions.get("mends", ())),
     )
 
 

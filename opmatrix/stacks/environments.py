@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from opmatrix.errors import EnvironmentBroken
 from opmatrix.paths import cache_dir
 from opmatrix.stacks.builds import build_once, digest
+from opmatrix.stacks.catalog import Mend, Stack
+from opmatrix.stacks.locks import APPLE_SILICON, LINUX, lock_path
 from opmatrix.stacks.pythons import obtain_python
-from opmatrix.stacks.uv import run_uv
+from opmatrix.stacks.uv import OLDEST_MACOS, for_target, run_uv
 
 # Stacks that share an environment differ in their kernel table, so a variable names the stand-in.
 # Unlike PYTHONPATH, this survives programs that set their own.
@@ -16,32 +19,68 @@ _STANDIN_HOOK = (
 )
 
 
-def environment_dir(lock: Path) -> Path:
-    return cache_dir() / "environments" / f"{lock.stem}-{digest(lock.read_bytes())}"
+def environment_digest(stack: Stack, target: str) -> str:
+    return digest(lock_path(stack, target).read_bytes(), *(text for mend in stack.mends for text in mend))
 
 
-def site_packages(environment: Path, python: str) -> Path:
-    return environment / "lib" / f"python{python}" / "site-packages"
+def environment_dir(stack: Stack, target: str) -> Path:
+    name = f"{lock_path(stack, target).stem}-{environment_digest(stack, target)}"
+    return cache_dir() / "environments" / name
 
 
-def build_environment(lock: Path, python: str, arch: str, *, simulated: bool) -> Path:
-    """The environment that holds exactly the wheels of `lock`."""
+def site_packages(environment: Path, stack: Stack) -> Path:
+    return environment / "lib" / f"python{stack.python}" / "site-packages"
+
+
+def build_environment(stack: Stack, target: str) -> Path:
+    """The environment that holds exactly the wheels of the stack's lock."""
 
     def build(folder: Path) -> None:
-        interpreter = obtain_python(python, arch)
+        interpreter = obtain_python(stack.python, "arm64" if target == APPLE_SILICON else "x86_64")
         run_uv(
             ["venv", "--no-project", "--allow-existing", "--python", interpreter, folder],
             doing=f"create an environment with {interpreter}",
         )
-        install_lock(lock, "--python", folder / "bin" / "python")
-        if simulated:
-            (site_packages(folder, python) / "opmatrix_standin.pth").write_text(_STANDIN_HOOK)
+        # No bytecode is compiled here: Python caches the small part of it that gets imported.
+        run_uv(
+            [*_install(stack, target), "--python", folder / "bin" / "python"],
+            doing=f"install stack {stack.id}",
+        )
+        for mend in stack.mends:
+            apply_mend(mend, site_packages(folder, stack))
+        if target == LINUX:
+            (site_packages(folder, stack) / "opmatrix_standin.pth").write_text(_STANDIN_HOOK)
 
     # The link dangles once its Python has been uninstalled or upgraded.
-    return build_once(environment_dir(lock), build, lambda folder: (folder / "bin" / "python").exists())
+    return build_once(environment_dir(stack, target), build, lambda folder: (folder / "bin/python").exists())
 
 
-def install_lock(lock: Path, *destination: str | Path) -> None:
-    # No bytecode is compiled here: Python caches the tenth of it that gets imported.
-    exactly = ["--no-deps", "--require-hashes", "--only-binary", ":all:", "--requirements", str(lock)]
-    run_uv(["pip", "install", *exactly, *destination], doing=f"install {lock.parent.name}/{lock.name}")
+def fetch_lock(stack: Stack, target: str, into: Path, *, download: bool, timeout: float = 3600) -> None:
+    """Unpack any platform's lock into a folder, checking its hashes; or only find its wheels in the index."""
+    run_uv(
+        [
+            *_install(stack, target),
+            *for_target(stack, target),
+            "--target",
+            into,
+            *["--dry-run"] * (not download),
+        ],
+        doing=f"fetch stack {stack.id} for {target}",
+        variables=OLDEST_MACOS,
+        timeout=timeout,
+    )
+
+
+def apply_mend(mend: Mend, packages: Path) -> None:
+    path = packages / mend.file
+    text = path.read_text(encoding="utf-8")
+    if text.count(mend.old) != 1:
+        raise EnvironmentBroken(f"cannot mend {path}: it does not hold {mend.old!r} exactly once")
+    # The file is a hard link into uv's cache.
+    path.unlink()
+    path.write_text(text.replace(mend.old, mend.new), encoding="utf-8")
+
+
+def _install(stack: Stack, target: str) -> list[str | Path]:
+    exactly = ["--no-deps", "--require-hashes", "--only-binary", ":all:"]
+    return ["pip", "install", *exactly, "--requirements", lock_path(stack, target)]

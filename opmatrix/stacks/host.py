@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 from opmatrix.model import Host
 from opmatrix.stacks.catalog import Stack
-from opmatrix.stacks.locks import APPLE_SILICON, INTEL_MAC, LINUX, lock_path
+from opmatrix.stacks.locks import APPLE_SILICON, INTEL_MAC, LINUX, lock_path, oldest_macos
 from opmatrix.standin.compiler import NO_COMPILER, find_compiler
+from opmatrix.wheels.tables import version_key
 
 # The kernel tables are the same on every macOS from this one on.
 SIMULATED_MACOS = "13"
 SIMULATED_HOST = Host(chip="simulated", gpu="stand-in", macos=SIMULATED_MACOS)
+PARAVIRTUAL_GPU = "Apple Paravirtual device"
 
 
 class Machine(NamedTuple):
@@ -51,8 +53,15 @@ def why_cannot_run(stack: Stack | None = None) -> str | None:
         )
     if machine.target == LINUX and find_compiler() is None:
         return NO_COMPILER
-    if stack is not None and not lock_path(stack, machine.target).is_file():
-        return f"stack {stack.id} has no wheels for {machine.target}"
+    return None if stack is None else _why_no_wheels(stack, machine.target)
+
+
+def _why_no_wheels(stack: Stack, target: str) -> str | None:
+    lock = lock_path(stack, target)
+    if not lock.is_file():
+        return f"stack {stack.id} has no wheels for {target} and Python {stack.python}"
+    if target != LINUX and (0, 0) < version_key(_macos())[:2] < (needed := oldest_macos(lock)):
+        return f"stack {stack.id} needs macOS {needed[0]}.{needed[1]} or later, and this is {_macos()}"
     return None
 
 
@@ -64,14 +73,17 @@ def current_host(stack: Stack | None = None) -> Host:
     chip = _ask("sysctl", "-n", "machdep.cpu.brand_string") or "unknown chip"
     if _ask("sysctl", "-n", "kern.hv_vmm_present") == "1":
         # A guest can report its host's chip, but its GPU is another driver.
-        gpu = "Apple Paravirtual device"
+        gpu = PARAVIRTUAL_GPU
     elif machine.arch == "arm64":
         gpu = chip
     else:
         gpu = _graphics_cards()
+    return Host(chip=chip, gpu=gpu, macos=_macos(), arch=machine.arch)
+
+
+def _macos() -> str:
     # platform.mac_ver() says 10.16 in a Python built with an old SDK.
-    version = _ask("sw_vers", "-productVersion") or "unknown"
-    return Host(chip=chip, gpu=gpu, macos=".".join(version.split(".")[:2]), arch=machine.arch)
+    return ".".join(_ask("sw_vers", "-productVersion").split(".")[:2]) or "unknown"
 
 
 def _graphics_cards() -> str:

@@ -9,19 +9,12 @@ from pathlib import Path
 
 from opmatrix.stacks.catalog import Stack
 from opmatrix.stacks.locks import APPLE_SILICON, INTEL_MAC, LINUX, Pin, Wheel, format_lock, lock_path
-from opmatrix.stacks.uv import BuildFailed, run_uv
+from opmatrix.stacks.uv import OLDEST_MACOS, BuildFailed, for_target, run_uv
 
 if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
-
-_UV_PLATFORMS = {
-    APPLE_SILICON: "aarch64-apple-darwin",
-    INTEL_MAC: "x86_64-apple-darwin",
-    LINUX: "x86_64-manylinux_2_28",
-}
-OLDEST_MACOS = "12.0"
 
 
 def write_locks(stack: Stack) -> Iterator[Path]:
@@ -56,18 +49,15 @@ def _resolve(
         folder = Path(scratch)
         for name, lines in (("wanted", requirements), ("constraints", constraints), ("overrides", overrides)):
             (folder / name).write_text("\n".join(lines), encoding="utf-8")
+        # uv splits the value of --constraints at spaces, which a URL does not have.
         arguments: list[str | Path] = [
             "pip", "compile", folder / "wanted", "--quiet", "--format", "pylock.toml",
-            "--constraints", folder / "constraints", "--overrides", folder / "overrides",
-            "--python", sys.executable, "--python-version", stack.python,
-            "--python-platform", _UV_PLATFORMS[target], "--only-binary", ":all:",
+            "--constraints", (folder / "constraints").as_uri(),
+            "--overrides", (folder / "overrides").as_uri(),
+            *for_target(stack, target), "--only-binary", ":all:",
             "--exclude-newer", f"{stack.before}T00:00:00Z",
         ]  # fmt: skip
-        resolved = run_uv(
-            arguments,
-            doing=f"lock stack {stack.id} for {target}",
-            variables={"MACOSX_DEPLOYMENT_TARGET": OLDEST_MACOS},
-        )
+        resolved = run_uv(arguments, doing=f"lock stack {stack.id} for {target}", variables=OLDEST_MACOS)
     return [
         Pin(
             package["name"],

@@ -57,6 +57,16 @@ def format_lock(pins: Iterable[Pin]) -> str:
     return "".join(lines)
 
 
-def download_size(lock: Path) -> int:
-    """Bytes that a first build downloads."""
-    return sum(pin.wheels[0].size for pin in read_lock(lock))
+def oldest_macos(lock: Path) -> tuple[int, int]:
+    """The first version of macOS on which every package of the lock has a wheel."""
+
+    def first_macos(wheel: Wheel) -> tuple[int, int]:
+        tags = re.findall(r"macosx_(\d+)_(\d+)_", wheel.filename)
+        return min(((int(major), int(minor)) for major, minor in tags), default=(0, 0))
+
+    return max(min(map(first_macos, pin.wheels)) for pin in read_lock(lock))
+
+
+def download_size(pins: Iterable[Pin]) -> int:
+    """Bytes that installing these downloads, at most. A repeated pin is downloaded once."""
+    return sum(max(wheel.size for wheel in pin.wheels) for pin in set(pins))

@@ -17,7 +17,9 @@ _CONDA_HOMES = ("miniconda3", "miniforge3", "anaconda3", "mambaforge", "micromam
 
 def find_python(version: str, arch: str) -> Path | None:
     """An installed CPython of that version and architecture; one under Rosetta does not count."""
-    return next((path for path in _candidates(version) if _describe(path) == ["cpython", version, arch]), None)
+    return next(
+        (path for path in _candidates(version) if _describe(path) == ["cpython", version, arch]), None
+    )
 
 
 def obtain_python(version: str, arch: str) -> Path:

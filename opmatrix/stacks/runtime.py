@@ -12,7 +12,7 @@ from opmatrix.errors import EnvironmentBroken
 from opmatrix.paths import cache_dir
 from opmatrix.stacks.builds import build_once, digest
 from opmatrix.stacks.catalog import Stack
-from opmatrix.stacks.environments import build_environment, environment_dir, site_packages
+from opmatrix.stacks.environments import build_environment, environment_digest, environment_dir, site_packages
 from opmatrix.stacks.host import SIMULATED_MACOS, this_machine, why_cannot_run
 from opmatrix.stacks.locks import LINUX, lock_path
 from opmatrix.standin.compiler import LIBRARY, build_standin, source_files
@@ -46,22 +46,21 @@ class Runtime:
 
 def fingerprint(stack: Stack) -> str:
     """Changes when the stack's verdicts might. Builds nothing, and is the same on like machines."""
-    lock = native_lock(stack)
-    locked = lock.read_bytes() if lock.is_file() else b""
-    if this_machine().system == "Darwin":
-        return digest(locked)
-    return digest(locked, _source_digest(), _table(stack), repr(_SIMULATION))
+    target = native_target()
+    if not lock_path(stack, target).is_file():
+        return digest(stack.id)
+    locked = environment_digest(stack, target)
+    return digest(locked, _source_digest(), _table(stack), repr(_SIMULATION)) if target == LINUX else locked
 
 
 def prepare(stack: Stack) -> Runtime:
     """Build whatever the cache lacks. A failure's EnvironmentBroken may carry the tool's `log`."""
     if reason := why_cannot_run(stack):
         raise EnvironmentBroken(reason)
-    machine = this_machine()
-    simulated = machine.target == LINUX
+    target = native_target()
     try:
-        environment = build_environment(native_lock(stack), stack.python, machine.arch, simulated=simulated)
-        if not simulated:
+        environment = build_environment(stack, target)
+        if target != LINUX:
             return _runtime(environment, None, needed={}, for_probes={})
         site = _prepare_standin(stack, environment)
         table = _prepare_table(stack)
@@ -72,17 +71,17 @@ def prepare(stack: Stack) -> Runtime:
     return _runtime(environment, library_hash, needed, for_probes=_LEAN)
 
 
-def native_lock(stack: Stack) -> Path:
-    return lock_path(stack, this_machine().target or LINUX)
+def native_target() -> str:
+    return this_machine().target or LINUX
 
 
 def cache_folders(stack: Stack) -> list[Path]:
     """The builds that `prepare` uses on this machine, whether or not they exist yet."""
-    lock = native_lock(stack)
-    if not lock.is_file():
+    target = native_target()
+    if not lock_path(stack, target).is_file():
         return []
-    standin = [_standin_dir(stack), _table_dir(stack)] if lock.parent.name == LINUX else []
-    return [environment_dir(lock), *standin]
+    standin = [_standin_dir(stack), _table_dir(stack)] if target == LINUX else []
+    return [environment_dir(stack, target), *standin]
 
 
 def _runtime(
@@ -103,7 +102,7 @@ def _runtime(
 
 
 def _prepare_standin(stack: Stack, environment: Path) -> Path:
-    tensorflow = site_packages(environment, stack.python) / "tensorflow"
+    tensorflow = site_packages(environment, stack) / "tensorflow"
     built = build_once(
         _standin_dir(stack),
         lambda folder: build_standin(tensorflow, stack.tensorflow_minor, folder / "site-packages"),

@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import re
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from opmatrix.errors import EnvironmentBroken
 from opmatrix.paths import cache_dir
+from opmatrix.stacks.catalog import Stack
+from opmatrix.stacks.locks import APPLE_SILICON, INTEL_MAC, LINUX
 
-_FROM_PIP = {
-    "PIP_INDEX_URL": "UV_DEFAULT_INDEX",
-    "PIP_EXTRA_INDEX_URL": "UV_EXTRA_INDEX_URL",
-    "PIP_CERT": "SSL_CERT_FILE",
+OLDEST_MACOS = {"MACOSX_DEPLOYMENT_TARGET": "12.0"}
+_PLATFORMS = {
+    APPLE_SILICON: "aarch64-apple-darwin",
+    INTEL_MAC: "x86_64-apple-darwin",
+    LINUX: "x86_64-manylinux_2_28",
 }
-_LONGEST_SECONDS = 3600
+_FROM_PIP = {
+    "index-url": "UV_DEFAULT_INDEX",
+    "extra-index-url": "UV_EXTRA_INDEX_URL",
+    "cert": "SSL_CERT_FILE",
+}
 
 
 class BuildFailed(EnvironmentBroken):
@@ -31,7 +41,25 @@ def downloads_dir() -> Path:
     return cache_dir() / "uv"
 
 
-def run_uv(arguments: Sequence[str | Path], *, doing: str, variables: Mapping[str, str] | None = None) -> str:
+def for_target(stack: Stack, target: str) -> list[str]:
+    """The options under which uv picks wheels for another platform. Pass OLDEST_MACOS with them."""
+    return [
+        "--python",
+        sys.executable,
+        "--python-version",
+        stack.python,
+        "--python-platform",
+        _PLATFORMS[target],
+    ]
+
+
+def run_uv(
+    arguments: Sequence[str | Path],
+    *,
+    doing: str,
+    variables: Mapping[str, str] | None = None,
+    timeout: float = 3600,
+) -> str:
     """uv's standard output. `doing` completes the error message "cannot ..."."""
     from uv import find_uv_bin
 
@@ -43,10 +71,10 @@ def run_uv(arguments: Sequence[str | Path], *, doing: str, variables: Mapping[st
             capture_output=True,
             encoding="utf-8",
             errors="replace",
-            timeout=_LONGEST_SECONDS,
+            timeout=timeout,
         )
     except subprocess.TimeoutExpired:
-        raise BuildFailed(f"cannot {doing}: uv did not finish in an hour") from None
+        raise BuildFailed(f"cannot {doing}: uv did not finish in {timeout:.0f} s") from None
     if finished.returncode:
         raise BuildFailed(f"cannot {doing}: {_cause(finished.stderr)}", finished.stderr)
     return finished.stdout
@@ -54,15 +82,32 @@ def run_uv(arguments: Sequence[str | Path], *, doing: str, variables: Mapping[st
 
 def _variables() -> dict[str, str]:
     variables = dict(os.environ)
-    for pip_name, uv_name in _FROM_PIP.items():
-        if variables.get(pip_name) and "UV_INDEX_URL" not in variables:
-            variables.setdefault(uv_name, variables[pip_name])
+    if not {"UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX"} & set(variables):
+        pip_variables = tuple(sorted(item for item in variables.items() if item[0].startswith("PIP_")))
+        variables = {**_pip_settings(pip_variables), **variables}
     # Older and newer uv spell this differently.
     variables.setdefault("UV_NATIVE_TLS", "1")
     variables.setdefault("UV_SYSTEM_CERTS", "1")
     variables.setdefault("UV_CACHE_DIR", str(downloads_dir()))
     variables.setdefault("UV_HTTP_TIMEOUT", "120")
     return variables
+
+
+@functools.cache
+def _pip_settings(pip_variables: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    """uv reads neither pip.conf nor PIP_* variables, where most users keep their index."""
+    listed = subprocess.run([sys.executable, "-m", "pip", "config", "list"], capture_output=True, text=True)
+    settings = dict(re.findall(r"^global\.([\w-]+)='(.*)'$", listed.stdout, re.MULTILINE))
+    settings.update((name[4:].lower().replace("_", "-"), value) for name, value in pip_variables)
+    translated = {
+        uv_name: settings[name].replace("\\n", " ").strip()
+        for name, uv_name in _FROM_PIP.items()
+        if settings.get(name)
+    }
+    if "UV_EXTRA_INDEX_URL" in translated:
+        # As pip does, look in every index instead of stopping at the first that knows the name.
+        translated["UV_INDEX_STRATEGY"] = "unsafe-best-match"
+    return translated
 
 
 def _cause(log: str) -> str:

@@ -35,6 +35,7 @@ def _line(
     priority: int = 0,
 ) -> str:
     allowed = ";".join(
-        f"{attr}={','.join(str(DTYPE_NUMBERS[dtype]) for dtype in dtypes)}" for attr, dtypes in constraints.items()
+        f"{attr}={','.join(str(DTYPE_NUMBERS[dtype]) for dtype in dtypes)}"
+        for attr, dtypes in constraints.items()
     )
     return "\t".join([origin, op, device, label, ",".join(host_memory), allowed, str(priority)])

@@ -9,10 +9,17 @@
 
 namespace {
 
-void CopyGraph(void*, const TF_Buffer* graph, const TF_GrapplerItem*, TF_Buffer* optimized, TF_Status*) {
+void CopyGraph(const TF_Buffer* graph, TF_Buffer* optimized) {
   optimized->data = memcpy(malloc(graph->length), graph->data, graph->length);
   optimized->length = graph->length;
   optimized->data_deallocator = [](void* data, size_t) { free(data); };
+}
+
+// TensorFlow 2.5 calls the first; later versions pass the graph's item too.
+void Optimize(void*, TF_Buffer* graph, TF_Buffer* optimized, TF_Status*) { CopyGraph(graph, optimized); }
+template <typename Item>
+void Optimize(void*, const TF_Buffer* graph, Item, TF_Buffer* optimized, TF_Status*) {
+  CopyGraph(graph, optimized);
 }
 
 }  // namespace
@@ -26,7 +33,7 @@ void TF_InitKernel() { standin::InstallKernels(standin::TheTable().kernels); }
 // Apple's own graph pass cannot be simulated, but the passes that it switches off can.
 void TF_InitGraph(TP_OptimizerRegistrationParams* params, TF_Status*) {
   params->device_type = "GPU";
-  params->optimizer->optimize_func = CopyGraph;
+  params->optimizer->optimize_func = Optimize;
 #define PASS(name) {#name, &params->optimizer_configs->name}
   const std::map<std::string, TF_TriState*> passes = {
       PASS(disable_model_pruning), PASS(implementation_selector), PASS(function_optimization),
