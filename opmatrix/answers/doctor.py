@@ -99,7 +99,7 @@ def _pair(survey: Survey) -> Iterator[Problem]:
 
 def _other_plugin(kind: str, message: str, tensorflow: str, survey: Survey) -> Problem:
     if metal := fixes.plugin_for(tensorflow, survey):
-        return Problem(kind, message, fixes.pip(survey, "install", f"{PLUGIN}=={metal}"))
+        return Problem(kind, message, fixes.install(survey, f"{PLUGIN}=={metal}"))
     choice = " No release loads with that TensorFlow here, so the GPU needs another."
     if PLUGIN in survey.packages:
         choice += f" To stay on the CPU instead, uninstall {PLUGIN}."
@@ -114,7 +114,7 @@ def _dependencies(survey: Survey) -> Iterator[Problem]:
         package, allowed = survey.packages.get(name), _allowed(name, tensorflow, survey)
         if package is not None and not _satisfies(package.version, allowed):
             message = f"TensorFlow {tensorflow} needs {name}{allowed}, and {package.version} is installed."
-            yield Problem(name, message, fixes.pip(survey, "install", f"{name}{allowed}"))
+            yield Problem(name, message, fixes.install(survey, f"{name}{allowed}"))
 
 
 def _allowed(name: str, tensorflow: str, survey: Survey) -> SpecifierSet:
@@ -179,9 +179,7 @@ def _symptoms(survey: Survey) -> Iterator[Problem]:
             "or this may be a virtual machine without Metal."
         )
         requirement = f"{PLUGIN}=={survey.packages[PLUGIN].version}"
-        yield Problem(
-            "no-gpu", message, fixes.pip(survey, "install", "--force-reinstall", "--no-deps", requirement)
-        )
+        yield Problem("no-gpu", message, fixes.install(survey, "--force-reinstall", "--no-deps", requirement))
 
 
 def _tensorflows(survey: Survey) -> dict[str, Package]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Sequence
 
 from opmatrix.answers.doctor_survey import PLUGIN, TENSORFLOWS, Survey
 from opmatrix.answers.pairs import find_pair
@@ -13,8 +14,14 @@ from opmatrix.wheels.tables import plugin_wheels, releases
 _NEW_ENVIRONMENT = ".venv-metal"
 
 
-def pip(survey: Survey, *arguments: str) -> str:
-    return shlex.join([survey.python, "-m", "pip", *arguments])
+def install(survey: Survey, *arguments: str, removing: Sequence[str] = ()) -> str:
+    if survey.externally_managed or survey.rosetta:
+        return fresh_environment(survey)
+    steps = [] if "pip" in survey.packages else [["ensurepip"]]
+    if removing:
+        steps.append(["pip", "uninstall", "-y", *removing])
+    steps.append(["pip", "install", *arguments])
+    return " && ".join(shlex.join([survey.python, "-m", *step]) for step in steps)
 
 
 def has_wheel(metal: str, survey: Survey) -> bool:
@@ -40,7 +47,7 @@ def reinstall(survey: Survey) -> str:
         for stack in all_stacks()
         if not stack.overrides and _fits(stack.metal, stack.tensorflow, survey)
     ]
-    if not stacks or survey.rosetta:
+    if not stacks:
         return fresh_environment(survey)
     stack = stacks[-1]
     # The pinned Keras may need a newer Python than this one.
@@ -51,8 +58,7 @@ def reinstall(survey: Survey) -> str:
     ]
     # TensorFlow's distributions own the same files, so all must go before one is installed.
     present = [name for name in survey.packages if name in (*TENSORFLOWS, PLUGIN)]
-    removal = [pip(survey, "uninstall", "-y", *present)] if present else []
-    return " && ".join([*removal, pip(survey, "install", *requirements)])
+    return install(survey, *requirements, removing=present)
 
 
 def plugin_for(tensorflow: str, survey: Survey) -> str | None:

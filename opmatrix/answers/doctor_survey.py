@@ -28,16 +28,19 @@ SURVEY_SECONDS = 60
 # A first import, with nothing compiled and Gatekeeper checking each library, can take a minute.
 IMPORT_SECONDS = 180
 
-_WATCHED = (*TENSORFLOWS, PLUGIN, "numpy", "protobuf", "keras")
+_WATCHED = (*TENSORFLOWS, PLUGIN, "numpy", "protobuf", "keras", "pip")
 _MARK = "opmatrix-answer:"
 _TAIL_BYTES = 64 << 10
 
 # Both scripts also suit the old Pythons that turn up on Macs.
 _SURVEY = f"""
-import json, platform, sys
+import json, os, platform, sys, sysconfig
+marker = os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")
+managed = sys.prefix == getattr(sys, "base_prefix", sys.prefix) and os.path.isfile(marker)
 print("\\n{_MARK}" + json.dumps(dict(
     version=platform.python_version(), system=platform.system(), machine=platform.machine(),
-    kernel=platform.version(), macos=platform.mac_ver()[0], path=[folder for folder in sys.path if folder])))
+    kernel=platform.version(), macos=platform.mac_ver()[0], managed=managed,
+    path=[folder for folder in sys.path if folder])))
 """
 _IMPORT = f"""
 import json
@@ -63,6 +66,8 @@ class Survey:
     # None if TensorFlow is absent or could not be imported; `import_error` then says why.
     gpus: tuple[str, ...] | None = None
     import_error: str | None = None
+    # Whether pip refuses to change it, as with Homebrew's global Python.
+    externally_managed: bool = False
 
     @property
     def minor(self) -> str:
@@ -93,7 +98,7 @@ def survey(python: str | None = None) -> Survey:
     rosetta = (facts["system"], facts["machine"]) == ("Darwin", "x86_64") and "ARM64" in facts["kernel"]
     return Survey(
         executable, facts["version"], facts["system"], facts["machine"], facts["macos"], rosetta, packages,
-        None if gpus is None else tuple(gpus), import_error,
+        None if gpus is None else tuple(gpus), import_error, facts["managed"],
     )  # fmt: skip
 
 

@@ -1,7 +1,5 @@
 """`opmatrix doctor`: examine an existing environment."""
 
-from __future__ import annotations
-
 from typing import Annotated, Optional
 
 import typer

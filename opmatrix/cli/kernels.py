@@ -1,7 +1,5 @@
 """`opmatrix kernels`: the kernels that a release of the plugin registers."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated, Optional
 

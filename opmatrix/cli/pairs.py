@@ -1,7 +1,5 @@
 """`opmatrix pairs`: which plugin loads with which TensorFlow, and what to install."""
 
-from __future__ import annotations
-
 import itertools
 import textwrap
 from typing import Annotated, Optional

@@ -23,6 +23,7 @@ platform.version = lambda: "Darwin Kernel Version 23.1.0: root:xnu-10002.41.9~6/
 
 def mac(*requirements, **changes):
     packages = {name: Package(version) for name, version in (line.split("==") for line in requirements)}
+    packages["pip"] = Package("25.0")
     base = Survey("/my env/python", "3.11.9", "Darwin", "arm64", "14.5", False, packages, gpus=())
     return replace(base, **changes)
 
@@ -60,22 +61,36 @@ def test_no_stack_is_faulted(stack):
         (mac("tensorflow==2.20.0", "tensorflow-metal==1.2.0"), "pair", "install tensorflow==2.18.1"),
         (mac("tensorflow==3.0.0", "tensorflow-metal==1.2.0"), "pair", "install tensorflow==2.18.1"),
         (mac("tensorflow-macos==2.9.0", "tensorflow-metal==1.2.0", version="3.9.1"), "pair", "metal==0.5.1"),
-        (mac("tensorflow==2.18.1", "tensorflow-macos==2.15.0"), "two-tensorflows", "-y tensorflow tensorflow-macos"),
+        (
+            mac("tensorflow==2.18.1", "tensorflow-macos==2.15.0"),
+            "two-tensorflows",
+            "-y tensorflow tensorflow-macos",
+        ),
         (mac("tensorflow==2.12.0", "tensorflow-macos==2.12.0"), "two-tensorflows", "uninstall"),
         (mac("tensorflow==2.20.0", version="3.13.0"), "python", "python3.11 -m venv"),
         (mac("tensorflow==2.16.2", machine="x86_64", rosetta=True), "rosetta", "arch -arm64 python3.11"),
-        (mac("tensorflow-macos==2.14.0", "numpy==2.0.1"), "numpy", "'/my env/python' -m pip install 'numpy<2'"),
+        (
+            mac("tensorflow-macos==2.14.0", "numpy==2.0.1"),
+            "numpy",
+            "'/my env/python' -m pip install 'numpy<2'",
+        ),
         (mac("tensorflow-macos==2.7.0", "protobuf==6.31.0"), "protobuf", "'protobuf<3.21'"),
         (mac("tensorflow==2.18.1", macos="11.7"), "macos", "softwareupdate"),
         (mac("tensorflow==2.19.0"), "no-gpu", "install tensorflow-metal==1.2.0"),
         (mac("tensorflow==2.18.1", "tensorflow-metal==1.2.0"), "no-gpu", "--force-reinstall"),
         (mac("tensorflow==2.18.1", system="Linux", macos=""), "no-gpu", "opmatrix check"),
-        (mac("tensorflow==2.18.1", import_error='platform is already registered with name: "METAL"'), "loaded-twice", "venv"),
+        (
+            mac("tensorflow==2.18.1", import_error='platform is already registered with name: "METAL"'),
+            "loaded-twice",
+            "venv",
+        ),
+        (mac(externally_managed=True), "no-tensorflow", "-m venv"),
+        (mac(packages={}), "no-tensorflow", "-m ensurepip && "),
         (mac(), "no-tensorflow", "install tensorflow==2.18.1 tensorflow-metal==1.2.0"),
         (mac(machine="x86_64", version="3.10.1"), "no-tensorflow", "tensorflow-metal==1.0.0"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
-)  # fmt: skip
+)
 def test_each_problem_comes_with_its_command(found, kind, fix):
     (problem,) = diagnose(found)
     assert problem.kind == kind

@@ -1,14 +1,26 @@
 import json
+import subprocess
 
 import pytest
 
 from opmatrix.errors import InputError
+from opmatrix.stacks.catalog import stack_by_id
+from opmatrix.stacks.runtime import prepare
 from opmatrix.wheels import archive, index, regenerate, tables, tensorflow_reader
 from opmatrix.wheels.calls import CallGraph
 from opmatrix.wheels.macho import Library
 from opmatrix.wheels.tables import TensorFlowKernel, tensorflow_kernels
 
 DEVICE_CALL = "__ZN10tensorflow16KernelDefBuilder6DeviceEPKc"
+LINUX_KERNELS = """
+import json, tensorflow as tf
+from tensorflow.python.framework import kernels
+print(json.dumps([
+    [k.op, {c.name: [tf.as_dtype(t).name for t in c.allowed_values.list.type] for c in k.constraint},
+     list(k.host_memory_arg), k.label, k.priority]
+    for k in kernels.get_all_registered_kernels().kernel if k.device_type == "DEFAULT"
+]))
+"""
 
 
 @pytest.mark.parametrize("version", tables.tensorflow_versions())
@@ -25,6 +37,21 @@ def test_sliced_assignment_has_the_one_kernel_that_users_errors_list(version):
     assert found == [
         TensorFlowKernel("ResourceStridedSliceAssign", "DEFAULT", {"T": ("int32",)}, host_memory)
     ]
+
+
+def test_the_emulated_read_agrees_with_a_running_tensorflow(simulation):
+    """The two builds share most DEFAULT kernels, and Linux can list its own without any emulation."""
+    runtime = prepare(stack_by_id("1.2.0"))
+    without_standin = {name: value for name, value in runtime.variables.items() if "STANDIN" not in name}
+    listing = subprocess.check_output([runtime.python, "-c", LINUX_KERNELS], env=without_standin)
+    linux = {json.dumps(row, sort_keys=True) for row in json.loads(listing.splitlines()[-1])}
+    macos = {
+        json.dumps([kernel.op, *kernel[2:]], sort_keys=True)
+        for kernel in tensorflow_kernels("2.18.1")
+        if kernel.device == "DEFAULT"
+    }
+    assert len(linux & macos) > 1000
+    assert all(json.loads(row)[0].startswith("TensorList") for row in linux - macos)
 
 
 def test_a_version_without_a_table_is_refused():
