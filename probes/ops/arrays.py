@@ -11,9 +11,8 @@ op("Rank Shape Size", normal(3, 1, 7))
 op("ShapeN", [normal(3, 7), normal(2)])
 op(
     "Const",
-    through=code("{} + tf.constant(np.arange(7), dtype)", normal(3, 7)),
+    through=code("tf.constant(np.arange(7) % 3 > 0 if dtype == 'bool' else np.arange(7), dtype)"),
     modes=["graph"],
-    only=["float32", "float16", "float64", "int32", "int64", "complex64"],
 )
 op("Fill", [3, 7], positive())
 op("Empty", [3, 7], init=True)
@@ -39,7 +38,6 @@ op("Roll", normal(3, 7), [1, -2], [0, 1])
 op("Concat", 1, [normal(3, 2), normal(3, 5)])
 op("ConcatV2", [normal(3, 2), normal(3, 5)], 1)
 op("ConcatOffset", 1, [values([3, 2]), values([3, 5])], only=["int32"])
-op("ParallelConcat", [normal(1, 5), normal(1, 5)], shape=[2, 5], modes=["graph"])
 op("Pack", [normal(3, 5), normal(3, 5)], axis=1)
 op("Unpack", normal(5, 3, 2), num=3, axis=1)
 op("Split", 1, normal(5, 6), num_split=3)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from opmatrix.worker.ops.entries import op
+from opmatrix.worker.ops.opdefs import DTYPES
 from opmatrix.worker.ops.recipes import DTYPE, FRESH_NAME, RESULT, Recipe, call, code, normal, values
 
 
@@ -43,9 +44,12 @@ WRITTEN = call("TensorArrayScatterV3", HANDLE, [2, 0, 1], normal(3, 2), FLOW)
 GATHERED = call("TensorArrayGatherV3", HANDLE, [0, 1, 2], WRITTEN)
 # An array lives for one step, which in eager mode is one op.
 ONE_STEP: dict[str, Any] = {"modes": ["graph"], "gradient": False}
-op("TensorArrayV3 TensorArrayScatterV3 TensorArrayGatherV3", through=GATHERED, **ONE_STEP)
-op("TensorArrayReadV3", HANDLE, 1, WRITTEN, **ONE_STEP)
-op("TensorArrayConcatV3 TensorArraySizeV3", HANDLE, WRITTEN, **ONE_STEP)
+# TensorFlow's macOS build registers the bfloat16 kernel twice, and then refuses it on every device.
+ARRAYS: dict[str, Any] = {"only": [dtype for dtype in DTYPES if dtype != "bfloat16"], **ONE_STEP}
+op("TensorArrayV3 TensorArrayScatterV3 TensorArrayGatherV3", through=GATHERED, **ARRAYS)
+op("TensorArrayReadV3", HANDLE, 1, WRITTEN, **ARRAYS)
+op("TensorArrayConcatV3", HANDLE, WRITTEN, **ARRAYS)
+op("TensorArraySizeV3", HANDLE, WRITTEN, **ONE_STEP)
 op(
     "TensorArrayWriteV3",
     HANDLE,
@@ -53,7 +57,7 @@ op(
     normal(2),
     FLOW,
     then=call("TensorArrayReadV3", HANDLE, 1, RESULT),
-    **ONE_STEP,
+    **ARRAYS,
 )
 op(
     "TensorArraySplitV3",
@@ -62,7 +66,7 @@ op(
     [2, 2, 2],
     FLOW,
     then=call("TensorArrayReadV3", HANDLE, 1, RESULT),
-    **ONE_STEP,
+    **ARRAYS,
 )
 op(
     "TensorArrayGradV3",
@@ -117,15 +121,16 @@ op(
     through=call("UncompressElement", call("CompressElement", [normal(3, 2)]), output_shapes=[[3, 2]]),
 )
 
-QUEUE = call("FIFOQueueV2", shapes=[[2]], shared_name=FRESH_NAME)
+# On the CPU, as tf.queue makes it.
+QUEUE = call("FIFOQueueV2", shapes=[[2]], shared_name=FRESH_NAME).on_cpu()
 QUEUED = [call("QueueEnqueueManyV2", QUEUE, [normal(3, 2)])]
-op("FIFOQueueV2 QueueEnqueueManyV2 QueueDequeueV2", through=call("QueueDequeueV2", QUEUE), before=QUEUED)
+op("QueueEnqueueManyV2 QueueDequeueV2", through=call("QueueDequeueV2", QUEUE), before=QUEUED)
 op("QueueDequeueManyV2 QueueDequeueUpToV2", QUEUE, 2, before=QUEUED)
 op("QueueSizeV2 QueueIsClosedV2", QUEUE, before=QUEUED)
 op("QueueEnqueueV2", QUEUE, [normal(2)], then=call("QueueDequeueV2", QUEUE))
 op("QueueCloseV2", QUEUE, then=call("QueueIsClosedV2", QUEUE))
 op(
-    "PaddingFIFOQueueV2 RandomShuffleQueueV2",
+    "FIFOQueueV2 PaddingFIFOQueueV2 RandomShuffleQueueV2",
     shapes=[[2]],
     shared_name=FRESH_NAME,
     then=call("QueueSizeV2", RESULT),

@@ -7,15 +7,17 @@ from opmatrix.worker.ops.entries import op
 from opmatrix.worker.ops.recipes import DTYPE, RESULT, Recipe, code, normal, values
 
 
-def function(body: str) -> Recipe:
-    return code(f"tf.function({body}, autograph=False).get_concrete_function(tf.TensorSpec([3], dtype))")
+def function(body: str, earlier_specs: str = "") -> Recipe:
+    specs = f"{earlier_specs}tf.TensorSpec([3], dtype)"
+    return code(f"tf.function({body}, autograph=False).get_concrete_function({specs})")
 
 
 X = normal(3)
 KEEP = function("lambda x: tf.identity(x)")
-NUMBERS: dict[str, Any] = {"only": ["float32", "float16", "float64", "int32", "int64"], "gradient": False}
+# In another dtype, the verdict would be that of the ops in the body.
+FLOAT_BODY: dict[str, Any] = {"only": ["float32"], "gradient": False}
 DOUBLE = function("lambda x: x + x")
-op("PartitionedCall StatefulPartitionedCall", [X], Tout=[DTYPE], f=DOUBLE, **NUMBERS)
+op("PartitionedCall StatefulPartitionedCall", [X], Tout=[DTYPE], f=DOUBLE, **FLOAT_BODY)
 op(
     "If StatelessIf",
     values(True).of("bool"),
@@ -24,22 +26,18 @@ op(
     then_branch=DOUBLE,
     else_branch=KEEP,
     over="Tin",
-    **NUMBERS,
+    **FLOAT_BODY,
 )
-op("Case StatelessCase", values(1), [X], Tout=[DTYPE], branches=[KEEP, DOUBLE], **NUMBERS)
-op("While StatelessWhile", [values([3, 1, 2])], cond=function("lambda x: x[0] < 20"), body=DOUBLE, **NUMBERS)
+op("Case StatelessCase", values(1), [X], Tout=[DTYPE], branches=[KEEP, DOUBLE], **FLOAT_BODY)
 op(
-    "For",
-    0,
-    3,
-    1,
-    [X],
-    body=code(
-        "tf.function(lambda i, x: x + x, autograph=False).get_concrete_function(tf.TensorSpec([], tf.int32), tf.TensorSpec([3], dtype))"
-    ),
-    **NUMBERS,
+    "While StatelessWhile",
+    [values([3, 1, 2])],
+    cond=function("lambda x: x[0] < 20"),
+    body=DOUBLE,
+    **FLOAT_BODY,
 )
-op("MapDefun", [normal(2, 3)], [], output_types=[DTYPE], output_shapes=[[3]], f=DOUBLE, **NUMBERS)
+op("For", 0, 3, 1, [X], body=function("lambda step, x: x + x", "tf.TensorSpec([], tf.int32), "), **FLOAT_BODY)
+op("MapDefun", [normal(2, 3)], [], output_types=[DTYPE], output_shapes=[[3]], f=DOUBLE, **FLOAT_BODY)
 op("ToBool", X)
 op("Switch", X, values(True), then=RESULT[1], modes=["graph"], gradient=False)
 op("Merge", [X], modes=["graph"], gradient=False)
@@ -54,13 +52,13 @@ op(
     "PyFunc",
     through=code("tf.numpy_function(np.flip, [{}], tf.as_dtype(dtype))", X),
     modes=["graph"],
-    **NUMBERS,
+    **FLOAT_BODY,
 )
 op(
     "PyFuncStateless",
     through=code("tf.compat.v1.py_func(np.flip, [{}], tf.as_dtype(dtype), stateful=False)", X),
     modes=["graph"],
-    **NUMBERS,
+    **FLOAT_BODY,
 )
 op("DeviceIndex", device_names=["CPU", "GPU"], judge=Shapes())
 op("Timestamp", judge=Shapes())

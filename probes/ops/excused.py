@@ -14,27 +14,40 @@ not_run(
     GetMinibatchSplitsWithPhysicalReplica GetMinibatchesInCsrWithPhysicalReplica
     GetStatsFromListOfSparseCoreCooTensors GlobalIterId InfeedDequeue InfeedDequeueTuple InfeedEnqueue
     InfeedEnqueuePrelinearizedBuffer InfeedEnqueueTuple IsTPUEmbeddingInitialized
-    LoadTPUEmbeddingADAMParameters LoadTPUEmbeddingAdadeltaParameters
+    LoadTPUEmbeddingADAMParameters LoadTPUEmbeddingADAMParametersGradAccumDebug
+    LoadTPUEmbeddingAdadeltaParameters LoadTPUEmbeddingAdadeltaParametersGradAccumDebug
     LoadTPUEmbeddingAdagradMomentumParameters LoadTPUEmbeddingAdagradParameters
-    LoadTPUEmbeddingCenteredRMSPropParameters LoadTPUEmbeddingFTRLParameters
-    LoadTPUEmbeddingFrequencyEstimatorParameters LoadTPUEmbeddingMDLAdagradLightParameters
-    LoadTPUEmbeddingMomentumParameters LoadTPUEmbeddingProximalAdagradParameters
-    LoadTPUEmbeddingProximalYogiParameters LoadTPUEmbeddingRMSPropParameters
-    LoadTPUEmbeddingStochasticGradientDescentParameters OutfeedDequeue OutfeedDequeueTuple
+    LoadTPUEmbeddingAdagradParametersGradAccumDebug LoadTPUEmbeddingCenteredRMSPropParameters
+    LoadTPUEmbeddingFTRLParameters LoadTPUEmbeddingFTRLParametersGradAccumDebug
+    LoadTPUEmbeddingFrequencyEstimatorParameters LoadTPUEmbeddingFrequencyEstimatorParametersGradAccumDebug
+    LoadTPUEmbeddingMDLAdagradLightParameters LoadTPUEmbeddingMomentumParameters
+    LoadTPUEmbeddingMomentumParametersGradAccumDebug LoadTPUEmbeddingProximalAdagradParameters
+    LoadTPUEmbeddingProximalAdagradParametersGradAccumDebug LoadTPUEmbeddingProximalYogiParameters
+    LoadTPUEmbeddingProximalYogiParametersGradAccumDebug LoadTPUEmbeddingRMSPropParameters
+    LoadTPUEmbeddingRMSPropParametersGradAccumDebug LoadTPUEmbeddingStochasticGradientDescentParameters
+    LoadTPUEmbeddingStochasticGradientDescentParametersGradAccumDebug OutfeedDequeue OutfeedDequeueTuple
     OutfeedDequeueTupleV2 OutfeedDequeueV2 OutfeedEnqueue OutfeedEnqueueTuple Prelinearize PrelinearizeTuple
-    RecvTPUEmbeddingActivations RetrieveTPUEmbeddingADAMParameters RetrieveTPUEmbeddingAdadeltaParameters
-    RetrieveTPUEmbeddingAdagradMomentumParameters RetrieveTPUEmbeddingAdagradParameters
+    RecvTPUEmbeddingActivations RetrieveTPUEmbeddingADAMParameters
+    RetrieveTPUEmbeddingADAMParametersGradAccumDebug RetrieveTPUEmbeddingAdadeltaParameters
+    RetrieveTPUEmbeddingAdadeltaParametersGradAccumDebug RetrieveTPUEmbeddingAdagradMomentumParameters
+    RetrieveTPUEmbeddingAdagradParameters RetrieveTPUEmbeddingAdagradParametersGradAccumDebug
     RetrieveTPUEmbeddingCenteredRMSPropParameters RetrieveTPUEmbeddingFTRLParameters
-    RetrieveTPUEmbeddingFrequencyEstimatorParameters RetrieveTPUEmbeddingMDLAdagradLightParameters
-    RetrieveTPUEmbeddingMomentumParameters RetrieveTPUEmbeddingProximalAdagradParameters
-    RetrieveTPUEmbeddingProximalYogiParameters RetrieveTPUEmbeddingRMSPropParameters
-    RetrieveTPUEmbeddingStochasticGradientDescentParameters SendTPUEmbeddingGradients ShutdownDistributedTPU
-    SortListOfSparseCoreCooTensors StoreMinibatchStatisticsInFdo TPUAnnotateTensorsWithDynamicShape
-    TPUCompilationResult TPUCopyWithDynamicShape TPUEmbeddingActivations TPUOrdinalSelector TPUPartitionedCall
-    TPUPartitionedInput TPUPartitionedInputV2 TPUPartitionedOutput TPUPartitionedOutputV2 TPUReplicateMetadata
-    TPUReplicatedInput TPUReplicatedOutput WorkerHeartbeat XlaSparseCoreAdagrad XlaSparseCoreAdagradMomentum
-    XlaSparseCoreAdam XlaSparseCoreFtrl XlaSparseCoreSgd XlaSparseDenseMatmul
-    XlaSparseDenseMatmulGradWithAdagradAndCsrInput XlaSparseDenseMatmulGradWithAdagradAndStaticBufferSize
+    RetrieveTPUEmbeddingFTRLParametersGradAccumDebug RetrieveTPUEmbeddingFrequencyEstimatorParameters
+    RetrieveTPUEmbeddingFrequencyEstimatorParametersGradAccumDebug
+    RetrieveTPUEmbeddingMDLAdagradLightParameters RetrieveTPUEmbeddingMomentumParameters
+    RetrieveTPUEmbeddingMomentumParametersGradAccumDebug RetrieveTPUEmbeddingProximalAdagradParameters
+    RetrieveTPUEmbeddingProximalAdagradParametersGradAccumDebug RetrieveTPUEmbeddingProximalYogiParameters
+    RetrieveTPUEmbeddingProximalYogiParametersGradAccumDebug RetrieveTPUEmbeddingRMSPropParameters
+    RetrieveTPUEmbeddingRMSPropParametersGradAccumDebug
+    RetrieveTPUEmbeddingStochasticGradientDescentParameters
+    RetrieveTPUEmbeddingStochasticGradientDescentParametersGradAccumDebug SendTPUEmbeddingGradients
+    ShutdownDistributedTPU SortListOfSparseCoreCooTensors StoreMinibatchStatisticsInFdo
+    TPUAnnotateTensorsWithDynamicShape TPUCompilationResult TPUCopyWithDynamicShape TPUEmbeddingActivations
+    TPUOrdinalSelector TPUPartitionedCall TPUPartitionedInput TPUPartitionedInputV2 TPUPartitionedOutput
+    TPUPartitionedOutputV2 TPUReplicateMetadata TPUReplicatedInput TPUReplicatedOutput WorkerHeartbeat
+    XlaSparseCoreAdagrad XlaSparseCoreAdagradMomentum XlaSparseCoreAdam XlaSparseCoreFtrl XlaSparseCoreSgd
+    XlaSparseDenseMatmul XlaSparseDenseMatmulGradWithAdagradAndCsrInput
+    XlaSparseDenseMatmulGradWithAdagradAndStaticBufferSize
     XlaSparseDenseMatmulGradWithAdagradMomentumAndCsrInput
     XlaSparseDenseMatmulGradWithAdagradMomentumAndStaticBufferSize XlaSparseDenseMatmulGradWithAdamAndCsrInput
     XlaSparseDenseMatmulGradWithAdamAndStaticBufferSize XlaSparseDenseMatmulGradWithCsrInput
@@ -60,7 +73,7 @@ not_run(
     """,
 )
 not_run(
-    "Has no kernel on any device.",
+    "Has no kernel in current TensorFlow, on any device.",
     "ExperimentalMapDataset FilterByLastComponentDataset QuantizedReluX",
 )
 not_run(
@@ -98,7 +111,7 @@ not_run(
     """,
 )
 not_run(
-    "Needs a group of several devices or workers, and a Mac has one GPU.",
+    "Spreads work over several devices or workers, and a Mac has one GPU.",
     """
     AnonymousMultiDeviceIterator AnonymousMultiDeviceIteratorV3 CollectiveAllToAllV2 CollectiveAllToAllV3
     CollectiveAssignGroupV2 CollectiveBcastRecv CollectiveBcastRecvV2 CollectiveBcastSend
@@ -161,7 +174,7 @@ not_run(
     IteratorFromStringHandleV2 IteratorGetDevice IteratorGetModelProto IteratorGetNextAsOptional
     IteratorGetNextSync IteratorToStringHandle IteratorV2 OneShotIterator SerializeIterator
     StatsAggregatorHandle StatsAggregatorHandleV2 StatsAggregatorSetSummaryWriter StatsAggregatorSummary
-    ThreadPoolHandle UnwrapDatasetVariant WindowOp WrapDatasetVariant
+    ThreadPoolHandle UnwrapDatasetVariant Window WindowOp WrapDatasetVariant
     """,
 )
 not_run(
@@ -222,6 +235,10 @@ not_run(
     Exit FakeParam NextIteration NoOp Recv RefEnter RefExit RefMerge RefNextIteration RefSwitch Send
     SyncDevice
     """,
+)
+not_run(
+    "TensorFlow rewrites it into other ops before placing them, so it never runs on any device.",
+    "AccumulateNV2 ParallelConcat",
 )
 not_run(
     "Stands for a gradient function, which TensorFlow puts in its place before running.",

@@ -30,9 +30,11 @@ SCALING = ([0.6, 1.3], [0.25, -0.5])
 op("ScaleAndTranslate", IMAGES, [3, 9], *SCALING, gradient=False, judge=SAMPLED)
 op("ScaleAndTranslate", IMAGES, [3, 9], *SCALING, variant="gradient", only=["float32"], judge=SAMPLED)
 op("ScaleAndTranslateGrad", normal(2, 3, 9, 3), IMAGES, *SCALING, judge=SAMPLED)
+# The transforms are float32 whatever the images are.
+WARPED = Close(slack=4, precision="float32")
 WARP = (IMAGES, [[0.9, 0.1, 0.33, -0.1, 0.8, 0.71, 0.0, 0.0]], [5, 7])
-op("ImageProjectiveTransformV2", *WARP, interpolation="BILINEAR", judge=SAMPLED)
-op("ImageProjectiveTransformV3", *WARP, 0.0, interpolation="BILINEAR", judge=SAMPLED)
+op("ImageProjectiveTransformV2", *WARP, interpolation="BILINEAR", judge=WARPED)
+op("ImageProjectiveTransformV3", *WARP, 0.0, interpolation="BILINEAR", judge=WARPED)
 CROPS = (values([[0.1, 0.2, 0.8, 0.9], [0.3, 0.05, 0.6, 0.7]]), [1, 0])
 op("CropAndResize", IMAGES, *CROPS, [3, 2], judge=SAMPLED)
 op("CropAndResizeGradImage", normal(2, 3, 2, 3), *CROPS, [2, 5, 7, 3], judge=SAMPLED)
@@ -55,10 +57,9 @@ op(
 )
 
 # Channels that are well apart, since the hue of a grey is not defined.
-COLOURS = numpy(
-    "np.array([rng.permutation([0.2, 0.5, 0.8]) for _ in range(15)]).reshape(1, 3, 5, 3) + rng.uniform(0, 0.1, (1, 3, 5, 3))"
-)
-op("RGBToHSV HSVToRGB", COLOURS, judge=SAMPLED)
+COLOURS = numpy("[[[rng.permutation([0.2, 0.5, 0.8]) + rng.uniform(0, 0.1, 3) for _ in range(7)]] * 2]")
+op("RGBToHSV HSVToRGB", COLOURS, gradient=False, judge=SAMPLED)
+op("RGBToHSV", COLOURS, variant="gradient", only=["float32"], judge=SAMPLED)
 op("AdjustContrastv2 AdjustSaturation", COLOURS, 0.75, judge=SAMPLED)
 op("AdjustHue", COLOURS, 0.125, judge=SAMPLED)
 

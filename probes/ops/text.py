@@ -2,7 +2,7 @@
 
 from opmatrix.worker.api import Shapes
 from opmatrix.worker.ops.entries import op
-from opmatrix.worker.ops.recipes import call, code, integers, normal, prepared, uniform, values
+from opmatrix.worker.ops.recipes import FRESH_NAME, call, code, integers, normal, prepared, uniform, values
 
 WORDS = values([" Metal gpu ", "naïve,b", ""]).of("string")
 UTF8 = "UTF-8"

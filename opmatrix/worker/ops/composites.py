@@ -1,8 +1,10 @@
 """Much-used functions that reach their ops too indirectly for `public_names` to find them.
 
-Each key is a call, on `x` (a 4 x 4 matrix), `image` (1 x 4 x 4 x 3) or `seed`, that a test traces.
+Each key is a call that a test traces, on `x` (a 4 x 4 matrix), `image` (1 x 4 x 4 x 3), `seed` or
+one of INSTANCES.
 """
 
+INSTANCES = {"generator": "tf.random.Generator", "variable": "tf.Variable"}
 COMPOSITES = {
     "tf.argsort(x)": "TopKV2",
     "tf.sort(x)": "TopKV2",
@@ -47,9 +49,9 @@ COMPOSITES = {
     "tf.random.stateless_normal([2], seed)": "StatelessRandomNormalV2",
     "tf.random.stateless_uniform([2], seed)": "StatelessRandomUniformV2",
     "tf.random.stateless_uniform([2], seed, 0, 5, tf.int32)": "StatelessRandomUniformIntV2",
-    "tf.random.Generator.normal(generator, [2])": "RngReadAndSkip",
-    "tf.random.Generator.make_seeds(generator)": "RngReadAndSkip",
-    "tf.random.Generator.uniform(generator, [2])": "RngReadAndSkip",
+    "generator.normal([2])": "RngReadAndSkip",
+    "generator.make_seeds()": "RngReadAndSkip",
+    "generator.uniform([2])": "RngReadAndSkip",
     "tf.signal.dct(x)": "RFFT",
     "tf.signal.fftshift(x)": "Roll",
     "tf.signal.irfft(tf.complex(x, x))": "IRFFT",
@@ -61,14 +63,14 @@ COMPOSITES = {
     "tf.Tensor.__getitem__(x, 0)": "StridedSlice",
     "tf.transpose(x)": "Transpose",
     "tf.unstack(x)": "Unpack",
-    "tf.Variable.__getitem__(variable, 0).assign(x[0])": "ResourceStridedSliceAssign",
-    "tf.Variable.assign(variable, x)": "AssignVariableOp",
-    "tf.Variable.assign_add(variable, x)": "AssignAddVariableOp",
-    "tf.Variable.assign_sub(variable, x)": "AssignSubVariableOp",
-    "tf.Variable.read_value(variable)": "ReadVariableOp",
-    "tf.Variable.scatter_add(variable, tf.IndexedSlices(x[:1], [0]))": "ResourceScatterAdd",
-    "tf.Variable.scatter_nd_update(variable, [[0]], x[:1])": "ResourceScatterNdUpdate",
-    "tf.Variable.scatter_update(variable, tf.IndexedSlices(x[:1], [0]))": "ResourceScatterUpdate",
+    "variable.__getitem__(0).assign(x[0])": "ResourceStridedSliceAssign",
+    "variable.assign(x)": "AssignVariableOp",
+    "variable.assign_add(x)": "AssignAddVariableOp",
+    "variable.assign_sub(x)": "AssignSubVariableOp",
+    "variable.read_value()": "ReadVariableOp",
+    "variable.scatter_add(tf.IndexedSlices(x[:1], [0]))": "ResourceScatterAdd",
+    "variable.scatter_nd_update([[0]], x[:1])": "ResourceScatterNdUpdate",
+    "variable.scatter_update(tf.IndexedSlices(x[:1], [0]))": "ResourceScatterUpdate",
     "tf.where(x > 0, x, x)": "SelectV2",
     "tf.while_loop(lambda y: y[0, 0] < 1, lambda y: [y + 1], [x])": "StatelessWhile",
     "tf.zeros(tf.shape(x[x > 0]))": "Fill",

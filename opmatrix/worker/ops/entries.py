@@ -10,8 +10,10 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import tensorflow as tf
+
 from ..api import Absent, Built, Close, Judge, Variant, declare, excuse
-from .opdefs import FLOATS, has_gradient, raw_ops, retirement, signature
+from .opdefs import FLOATS, has_gradient, has_onednn_twin, raw_ops, retirement, signature
 from .public_names import public_names
 from .recipes import Call, Data, Recipe, distinct, normal, uniform
 from .source import Entry, Module
@@ -102,7 +104,9 @@ def _variants(
         dtypes = dtypes[:1]
     # The gradient of a complex op is taken too, if it has no real form.
     floats = tuple(dtype for dtype in dtypes if dtype in FLOATS) or tuple({"complex64"} & set(dtypes))
-    options = {"modes": ("graph",) if module.graph_only else modes, "judge": judge}
+    options: dict[str, Any] = {"modes": ("graph",) if module.graph_only else modes, "judge": judge}
+    if "bfloat16" in dtypes and has_onednn_twin(name):
+        options["forward"] = Module(entry).text
     yield _generated(variant, module, dtypes=floats if "gradient" in variant else dtypes, **options)
     if variant != "default":
         return
@@ -118,13 +122,24 @@ def _variants(
         )
 
 
-def _generated(name: str, module: Module, **options: Any) -> Variant:
+def _generated(name: str, module: Module, forward: str | None = None, **options: Any) -> Variant:
     source = module.text
 
     def build(dtype: str) -> Built:
+        if forward and dtype == "bfloat16":
+            _refuse_placeholder_kernel(forward)
         return _compiled(source)(dtype)
 
     return Variant(name, build, source=source, **options)
+
+
+def _refuse_placeholder_kernel(forward: str) -> None:
+    """Older x86 builds register bfloat16 kernels that do nothing, for oneDNN to replace if it is on."""
+    work, inputs = _compiled(forward)("bfloat16")
+    with tf.device("CPU:0"):
+        outputs = tf.nest.flatten(work(*map(tf.constant, inputs)))
+    if outputs[0].shape.num_elements() == 0:
+        raise NotImplementedError("The CPU's kernel for bfloat16 is only a placeholder.")
 
 
 def _absent(name: str, why: str) -> Variant:

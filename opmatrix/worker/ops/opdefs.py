@@ -92,3 +92,7 @@ def has_gradient(op: str) -> bool:
         return ops._gradient_registry.lookup(op) is not None
     except LookupError:
         return False
+
+
+def has_onednn_twin(op: str) -> bool:
+    return any(op_def_registry.get(f"{prefix}{op}") is not None for prefix in ("_Mkl", "_MklNative"))

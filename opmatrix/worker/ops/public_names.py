@@ -11,7 +11,7 @@ from types import CodeType, FunctionType, ModuleType
 
 import tensorflow as tf
 
-from .composites import COMPOSITES
+from .composites import COMPOSITES, INSTANCES
 from .opdefs import raw_ops
 
 NAMESPACES = (
@@ -42,12 +42,13 @@ def _index() -> dict[str, set[str]]:
             callers[wrappers[wrapper]][function].append(name)
     index: dict[str, set[str]] = defaultdict(set)
     for op, functions in callers.items():
-        for function, names in functions.items():
+        for names in functions.values():
             if len(functions) <= MOST_CALLERS or _is_namesake(names[0], op):
                 index[op].update(names)
     for example, ops in COMPOSITES.items():
+        owner, _, member = example.partition("(")[0].partition(".")
         for op in ops.split():
-            index[op].add(example.partition("(")[0])
+            index[op].add(f"{INSTANCES.get(owner, owner)}.{member}")
     return index
 
 

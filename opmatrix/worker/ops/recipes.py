@@ -47,6 +47,10 @@ class Call(Recipe):
     op: str
     inputs: Sequence[object]
     arguments: Mapping[str, object]
+    pinned: bool = False
+
+    def on_cpu(self) -> Call:
+        return replace(self, pinned=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -160,7 +160,9 @@ class Module:
             expression = self._call(recipe)
             name = self._name(recipe, hint)
             assigned = f"{name} = " if _signature(recipe.op).definition.output_arg and hint != "step" else ""
-            self._add(assigned + expression, in_setup=self._preparing, on_cpu=self._preparing)
+            self._add(
+                assigned + expression, in_setup=self._preparing, on_cpu=self._preparing or recipe.pinned
+            )
         elif isinstance(recipe, Prepared):
             was_preparing, self._preparing = self._preparing, True
             expression = self._render(recipe.recipe, hint, CASE_DTYPE)
