@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import io
 import json
 import re
 import zlib
@@ -57,7 +58,7 @@ def checked_lines(path: Path) -> list[bytes]:
     return lines
 
 
-def _unpacked(path: Path) -> Iterator[bytes]:
+def _unpacked(path: Path) -> Iterator[str]:
     try:
         if path.stat().st_size > MAX_FILE:
             raise InputError(f"{path} is too large: a bundle is at most {MAX_FILE // MB} MB")
@@ -65,8 +66,12 @@ def _unpacked(path: Path) -> Iterator[bytes]:
             start = file.peek(2)[:2]
             if not start:
                 raise InputError(f"{path} is empty, not an opmatrix bundle")
-            # Safari unpacks what it downloads.
-            stream = gzip.GzipFile(fileobj=file) if start == b"\x1f\x8b" else file
+            if start == b"PK":
+                raise InputError(f"{path} is a zip archive; unzip it and import the bundle inside")
+            # Safari unpacks what it downloads, and an editor may then save it in another encoding.
+            plain = gzip.GzipFile(fileobj=file) if start == b"\x1f\x8b" else file
+            encoding = "utf-16" if start in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+            stream = io.TextIOWrapper(plain, encoding, errors="replace")
             size = 0
             while line := stream.readline(MAX_LINE + 1):
                 size += max(len(line), 100)  # Tiny lines cost time and memory too.

@@ -30,7 +30,7 @@ class Change(NamedTuple):
 class Changes:
     regressed: list[Change] = field(default_factory=list)
     fixed: list[Change] = field(default_factory=list)
-    # The status moved, but a repeat of one side disagreed with itself.
+    # The case disagreed with its own repeat, or has moved from a result that did.
     flaky: list[Change] = field(default_factory=list)
     # The status moved, but so did the probe's code.
     probe_changed: list[Change] = field(default_factory=list)
@@ -90,12 +90,12 @@ def compare(before: Iterable[Result], after: Iterable[Result], *, across_stacks:
         was, now = _MERIT.get(old.outcome.status), _MERIT.get(new.outcome.status)
         if was is not None and new.outcome.status == "error":
             changes.lost.append(change)
+        elif new.outcome.flaky or (old.outcome.flaky and was != now):
+            changes.flaky.append(change)
         elif was is None or now is None or was == now:
             continue
         elif old.probe_hash != new.probe_hash:
             changes.probe_changed.append(change)
-        elif old.outcome.flaky or new.outcome.flaky:
-            changes.flaky.append(change)
         else:
             (changes.regressed if now < was else changes.fixed).append(change)
     return changes

@@ -26,7 +26,7 @@ def update_folder(folder: Path, results: Results) -> list[Path]:
     verified = read_verified(folder)
     rewritten = []
     for stack in dict.fromkeys(setting.stack for setting in results.settings()):
-        path = folder / f"{quote(stack, safe='').lstrip('.')}{SUFFIX}"
+        path = bundle_of(folder, stack)
         before = Results([open_bundle(path, verified)] if path.exists() else [])
         after = before.merged_with(results.only(stacks=[stack]))
         if _substance(before) != _substance(after):
@@ -40,6 +40,11 @@ def update_folder(folder: Path, results: Results) -> list[Path]:
         with replacing(folder / VERIFIED) as file:
             file.write(f"{json.dumps(verified, indent=1, sort_keys=True)}\n".encode())
     return rewritten
+
+
+def bundle_of(folder: Path, stack: str) -> Path:
+    name = re.sub(r"^\.", "%2E", quote(stack, safe=""))
+    return folder / f"{name}{SUFFIX}"
 
 
 def _substance(results: Results) -> list[object]:

@@ -18,7 +18,7 @@ _COMMON_WORDS = frozenset({
     "node", "opmatrix", "python", "root", "runner", "tensor", "tensorflow", "test", "user", "worker",
 })  # fmt: skip
 
-_PATH_START = r"(?:(?<![\w.~>/-])|(?<=file://))"
+_PATH_START = r"(?:(?<![\w.~>/-])|(?<=file://)|(?<=-[IL]))"
 _PATH_END = r"(?![\w-]|\.\w)"
 _NAME = r"""[^\s/\\"'<>:,;()\[\]]+"""
 _ENVIRONMENT = re.compile(r"""(?<![\w.~>/-])~?/[^\s"':<>]{0,400}?/site-packages/""")

@@ -33,6 +33,8 @@ def revision_of(connection: sqlite3.Connection, path: Path) -> str | None:
         "SELECT application_id, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id"
     ).fetchone()
     if not application and not tables:
+        if path.stat().st_size == 1:  # SQLite takes such a file for an empty one.
+            raise InputError(f"{path} is not a database")
         return None
     if application != APPLICATION_ID:
         raise InputError(f"{path} is another program's SQLite database, not an opmatrix database")
@@ -133,7 +135,8 @@ def _snapshot(path: Path) -> sqlite3.Connection:
         # Not "ro": only a connection that may write removes the write-ahead log when it closes.
         return _begin(f"{address}?mode=rw")
     except sqlite3.OperationalError as error:
-        if "locked" in str(error) or Path(f"{path.resolve()}-wal").exists():
+        log = Path(f"{path.resolve()}-wal")
+        if "locked" in str(error) or (log.exists() and log.stat().st_size):
             raise
         # A read-only or full disk has no room for the log's index. With no log, the file is complete.
         return _begin(f"{address}?immutable=1&mode=ro")

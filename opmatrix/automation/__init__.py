@@ -1,0 +1,1 @@
+"""The steps of the scheduled workflow, so that its YAML holds no logic."""

@@ -1,0 +1,45 @@
+"""Commit the history and push it."""
+
+from __future__ import annotations
+
+import subprocess
+from pathlib import Path
+
+from opmatrix.errors import EnvironmentBroken, InputError
+
+# The account that GitHub shows for a workflow's commits.
+_IDENTITY = (
+    "-c", "user.name=github-actions[bot]",
+    "-c", "user.email=41898282+github-actions[bot]@users.noreply.github.com",
+)  # fmt: skip
+_PUSH_ATTEMPTS = 3
+
+
+def commit_and_push(history: Path) -> bool:
+    """Whether there was anything to commit. Nothing outside `history` is committed."""
+    if not history.is_dir():
+        raise InputError(f"{history} is not a folder")
+    _git(history, "add", "--all", ".")
+    if not _git(history, "status", "--porcelain", "."):
+        return False
+    _git(history, "commit", "--message", "Record the scheduled run's results", "--", ".")
+    for _ in range(_PUSH_ATTEMPTS - 1):
+        try:
+            _git(history, "push")
+            return True
+        except EnvironmentBroken as error:
+            if "[rejected]" not in str(error):
+                raise
+            # Somebody pushed since the checkout.
+            _git(history, "pull", "--rebase", "--autostash")
+    _git(history, "push")
+    return True
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    command = ["git", *_IDENTITY, *arguments]
+    finished = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    if finished.returncode:
+        cause = " ".join(line for line in finished.stderr.splitlines() if not line.startswith("hint:"))
+        raise EnvironmentBroken(f"git {arguments[0]} failed: {cause.strip()}")
+    return finished.stdout

@@ -1,0 +1,93 @@
+"""`opmatrix ci`: the steps of the scheduled workflow."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Annotated, Optional
+
+import typer
+
+from opmatrix.automation import github
+
+command = typer.Typer(no_args_is_help=True, help="The steps of the scheduled workflow, in order.")
+
+HISTORY = Path("reports/results")
+WORK = Path("reports/ci")
+BUNDLES = WORK / "bundles"
+
+StackArgument = Annotated[str, typer.Argument(metavar="STACK", help="A stack's id.")]
+MetalOption = Annotated[str, typer.Option(metavar="V", help='"all", or releases apart by spaces.')]
+HistoryOption = Annotated[Path, typer.Option(metavar="DIR", help="The history that git keeps.")]
+WorkOption = Annotated[Path, typer.Option(metavar="DIR", help="Where the job keeps its databases.")]
+BundlesOption = Annotated[Path, typer.Option(metavar="DIR", help="Where the jobs' bundles are.")]
+
+
+@command.command()
+def plan(metal: MetalOption = "all") -> None:
+    """List the stacks to measure, newest first, as the job's `stacks` output."""
+    github.set_output("stacks", json.dumps(_stack_ids(metal)[::-1]))
+
+
+@command.command()
+def measure(
+    stack: StackArgument,
+    run_options: Annotated[
+        Optional[list[str]], typer.Argument(metavar="[-- OPTIONS]", help="Passed on to `opmatrix run`.")
+    ] = None,
+    sample: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Probes to re-check, each in its own process.")
+    ] = 30,
+    history: HistoryOption = HISTORY,
+    work: WorkOption = WORK,
+) -> None:
+    """Run all of a stack again. Exit 1 on a regression or a failed re-check, 3 if it is newly broken."""
+    from opmatrix.automation.measure import measure
+    from opmatrix.stacks.catalog import stack_by_id
+
+    raise typer.Exit(measure(stack_by_id(stack).id, history, work, sample, run_options or ()))
+
+
+@command.command()
+def pack(stack: StackArgument, work: WorkOption = WORK, bundles: BundlesOption = BUNDLES) -> None:
+    """Bundle whatever `measure` stored, even if it was cut short."""
+    from opmatrix.automation.measure import pack
+    from opmatrix.stacks.catalog import stack_by_id
+
+    bundle = pack(stack_by_id(stack).id, work, bundles)
+    print(f"Wrote {bundle}" if bundle else f"Nothing was stored for {stack}")
+
+
+@command.command()
+def merge(
+    metal: MetalOption = "all", bundles: BundlesOption = BUNDLES, history: HistoryOption = HISTORY
+) -> None:
+    """Merge the bundles into the history and summarise what changed. Exit 3 if no stack gave a result."""
+    from opmatrix.automation.merge import merge_night
+
+    merge_night(bundles, history, _stack_ids(metal))
+
+
+@command.command()
+def commit(history: HistoryOption = HISTORY) -> None:
+    """Commit the history and push it."""
+    from opmatrix.automation.commit import commit_and_push
+
+    print("Pushed the new results" if commit_and_push(history) else "Nothing to commit")
+
+
+@command.command()
+def releases() -> None:
+    """Warn of published plugin and TensorFlow releases that are not covered yet."""
+    from opmatrix.automation.releases import uncovered_releases
+
+    lines = uncovered_releases()
+    for line in lines:
+        github.warn(line)
+    github.summarise("Releases", lines or ["Every published release is covered"])
+
+
+def _stack_ids(metal: str) -> list[str]:
+    from opmatrix.stacks.catalog import select_stacks
+
+    return [stack.id for stack in select_stacks([metal], ())]

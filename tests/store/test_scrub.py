@@ -1,0 +1,68 @@
+import gzip
+from dataclasses import replace
+
+import pytest
+
+from opmatrix.paths import PACKAGE
+from opmatrix.store import scrub as scrubbing
+from opmatrix.store.scrub import scrub, scrub_paths
+from tests.store.samples import FAIL, exported, record
+
+
+@pytest.fixture(autouse=True)
+def identity(monkeypatch):
+    def become(user="mkowalski", host="lab-seven.example.org"):
+        monkeypatch.setenv("LOGNAME", user)
+        monkeypatch.setenv("HOME", f"/srv/people/{user}")
+        monkeypatch.setattr(scrubbing.socket, "gethostname", lambda: host)
+        scrubbing._own_names.cache_clear()
+        scrubbing._own_folders.cache_clear()
+
+    become()
+    yield become
+    scrubbing._own_names.cache_clear()
+    scrubbing._own_folders.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("text", "clean"),
+    [
+        ('File "/Users/anna/train.py", line 3', 'File "~/train.py", line 3'),
+        ("/Users/Anna Lee/x.py and /home/bob.k/y.py", "~/x.py and ~/y.py"),
+        ("file:///Users/zoë/x", "file://~/x"),
+        ("/System/Volumes/Data/Users/anna/x /root/.cache", "~/x ~/.cache"),
+        ("PATH=/usr/bin:/home/anna/bin -I/home/anna/include", "PATH=/usr/bin:~/bin -I~/include"),
+        ("/opt/anna-env/lib/python3.9/site-packages/keras/a.py", "<env>/site-packages/keras/a.py"),
+        ("/Users/anna/v/lib/site-packages/a.py", "<env>/site-packages/a.py"),
+        ("/private/var/folders/zz/k_4x0000gn/T/a.py", "<tmp>/T/a.py"),
+        ("/tmp/pytest-of-anna/pytest-1", "/tmp/pytest-of-<user>/pytest-1"),
+        ("anna@Annas-MacBook-Pro.local: no route to build-box.local", "<host>: no route to <host>"),
+        ("/srv/people/mkowalski/a by MKowalski on lab-seven", "~/a by <user> on <host>"),
+        ("hostname: lab-seven.example.org", "hostname: <host>"),
+        (f"{PACKAGE}/worker/api.py", "<opmatrix>/opmatrix/worker/api.py"),
+        ("bad \udcff byte", "bad ? byte"),
+    ],
+)
+def test_what_identifies_is_removed(text, clean):
+    assert scrub(text) == clean
+    assert scrub(clean) == clean
+
+
+@pytest.mark.parametrize("user", ["root", "adam"])
+def test_tensorflows_own_words_are_kept(identity, user):
+    identity(user, "localhost")
+    text = (
+        "2 root error(s) found. adam/Cast model/home/Relu /job:localhost/device:GPU:0 threading.local /rooted"
+    )
+    assert scrub(text) == text
+
+
+def test_code_keeps_a_variable_named_like_the_user():
+    assert scrub_paths("mkowalski = open('/Users/mkowalski/a')") == "mkowalski = open('~/a')"
+
+
+def test_neither_database_nor_bundle_holds_a_name(tmp_path):
+    database = record(tmp_path / "a.sqlite", 1, replace(FAIL, message="/Users/anna/x mkowalski@lab-seven"))
+    for stored in (database.read_bytes(), gzip.decompress(exported(database).read_bytes())):
+        assert b"~/x <user>@<host>" in stored
+        assert not any(name in stored for name in (b"anna", b"mkowalski", b"lab-seven"))
