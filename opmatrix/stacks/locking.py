@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from opmatrix.stacks.catalog import Stack
+from opmatrix.stacks.catalog import Stack, all_stacks
 from opmatrix.stacks.locks import APPLE_SILICON, INTEL_MAC, LINUX, Pin, Wheel, format_lock, lock_path
 from opmatrix.stacks.uv import OLDEST_MACOS, BuildFailed, for_target, run_uv
 
@@ -23,9 +23,11 @@ def write_locks(stack: Stack) -> Iterator[Path]:
     yield _write(stack, APPLE_SILICON, reference)
 
     same_versions = [f"{pin.name}=={pin.version}" for pin in reference]
-    linux = [f"tensorflow-cpu=={stack.tensorflow}", *stack.pins, *stack.probes]
-    # tf-keras asks for `tensorflow`, whose files tensorflow-cpu already provides.
-    yield _write(stack, LINUX, _resolve(stack, LINUX, linux, same_versions, without=["tensorflow"]))
+    # The stacks of one TensorFlow share a Linux lock, which follows the newest of them.
+    if stack == [other for other in all_stacks() if other.tensorflow == stack.tensorflow][-1]:
+        linux = [f"tensorflow-cpu=={stack.tensorflow}", *stack.pins, *stack.probes]
+        # tf-keras asks for `tensorflow`, whose files tensorflow-cpu already provides.
+        yield _write(stack, LINUX, _resolve(stack, LINUX, linux, same_versions, without=["tensorflow"]))
 
     try:
         intel = _resolve(stack, INTEL_MAC, [*stack.requirements("x86_64"), *stack.probes], same_versions)
