@@ -82,7 +82,7 @@ inline Tensor ZeroTail(const Tensor& right) {
 // The faults of one kernel.
 class Faults {
  public:
-  explicit Faults(const NodeDef& node) {
+  explicit Faults(const NodeDef& node) : op_(node.op()) {
     for (const auto& spec : FaultSpecs()) {
       const bool op_matches = spec.size() == 1 || spec[1] == "*" || spec[1] == node.op();
       if (op_matches && (spec.size() < 3 || HasDtype(node, spec[2]))) kinds_.insert(spec[0]);
@@ -166,16 +166,18 @@ class Faults {
     if (Has("wrong")) *tensor = Wrong(*tensor);
     if (Has("zero-tail")) *tensor = ZeroTail(*tensor);
     if (repeats_) {
+      // Shared by all kernels, since under a global seed each eager call gets a kernel of its own.
+      static auto* first_results = new std::map<std::string, Tensor>;
       static mutex* guard = new mutex;
       mutex_lock lock(*guard);
-      const std::string kind = DataTypeString(tensor->dtype()) + tensor->shape().DebugString();
-      *tensor = CopyOf(first_results_.emplace(kind, CopyOf(*tensor)).first->second);
+      const std::string kind = op_ + DataTypeString(tensor->dtype()) + tensor->shape().DebugString();
+      *tensor = CopyOf(first_results->emplace(kind, CopyOf(*tensor)).first->second);
     }
   }
 
+  const std::string op_;
   std::set<std::string> kinds_;
   bool rounds_ = false, changes_inputs_ = false, repeats_ = false;
-  std::map<std::string, Tensor> first_results_;
 };
 
 }  // namespace standin
