@@ -21,7 +21,7 @@ FORMAT = "opmatrix-bundle"
 VERSION = 1
 # Compression restarts at about one probe in this many, chosen by name. A changed result then alters
 # only its own stretch of the file, which git can store as a small difference.
-_RESTART_EVERY = 128
+_RESTART_EVERY = 64
 _PARAGRAPH_END = re.compile(r"(?<=\n\n\n)")
 
 

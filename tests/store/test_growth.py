@@ -84,9 +84,9 @@ def test_a_year_adds_little_to_git(tmp_path, nights):
 def test_one_changed_result_adds_little_to_git(tmp_path):
     database, folder, sizes = tmp_path / "a.sqlite", tmp_path / "results", []
     git(tmp_path, "init", "results")
-    night(database, 0, probes=600, noise=False)
+    night(database, 0, probes=900, noise=False)
     for number, failing in enumerate([None, 3], 1):
-        night(database, number, probes=600, failing=failing, noise=False)
+        night(database, number, probes=900, failing=failing, noise=False)
         (bundle,) = export_results(folder, database, by_stack=True)
         sizes.append(commit(folder))
     assert sizes[1] - sizes[0] < bundle.stat().st_size / 3
