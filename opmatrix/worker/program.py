@@ -112,7 +112,11 @@ def _report_placement_errors(traces: Traces, send: Send) -> None:
 
     def initialise_and_report(error: Exception, *arguments: Any, **keywords: Any) -> None:
         initialise(error, *arguments, **keywords)
-        if not isinstance(error, tf.errors.OutOfRangeError):
+        # Printing the status behind an error makes the error anew.
+        printing = any(
+            frame.f_code.co_name == "__str__" for frame, _ in traceback.walk_stack(sys._getframe())
+        )
+        if not printing and not isinstance(error, tf.errors.OutOfRangeError):
             send({"event": "created", **_describe(error, traces, running_line())})
 
     tf.errors.OpError.__init__ = initialise_and_report
