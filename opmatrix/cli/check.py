@@ -1,7 +1,5 @@
 """`opmatrix check`."""
 
-from __future__ import annotations
-
 import enum
 import sys
 import textwrap
@@ -93,7 +91,7 @@ def _echo(output: bytes) -> None:
     sys.stderr.buffer.flush()
 
 
-def _lines(report: CheckReport) -> Iterator[str]:
+def _lines(report: "CheckReport") -> Iterator[str]:
     stack = report.stack
     yield f"\ntensorflow-metal {stack.metal}, TensorFlow {stack.tensorflow}, Keras {stack.keras}"
     yield _headline(report)
@@ -124,7 +122,7 @@ def _lines(report: CheckReport) -> Iterator[str]:
     yield from (textwrap.fill(f"Warning: {warning}", 80) for warning in report.warnings)
 
 
-def _headline(report: CheckReport) -> str:
+def _headline(report: "CheckReport") -> str:
     if report.status == "error":
         return f"NO VERDICT: {report.reason} ({report.evidence})"
     if report.status == "fail":
@@ -135,6 +133,6 @@ def _headline(report: CheckReport) -> str:
     return f"RUNS, placed on GPU ({basis})" if report.gpu_ops else f"RUNS, with no work on the GPU ({basis})"
 
 
-def _use(use: OpUse) -> str:
+def _use(use: "OpUse") -> str:
     name = " ".join(filter(None, (use.op or "XLA or an unnamed op", use.dtype)))
     return f"{name:<44} {use.where}" if use.where else name

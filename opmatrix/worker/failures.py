@@ -92,8 +92,10 @@ def gpu_failure(error: BaseException, traces: Traces, case_dtype: str | None = N
 def _culprit_dtype(op: str, text: str, traces: Traces, case_dtype: str | None) -> str | None:
     if op_definition(op) is None or not type_attributes(op):
         return None
+    # The attributes that a message lists may be those of an innocent op.
+    about_culprit = re.search(rf"\bOp: ?{op}\b|Op '{op}'|'{op}' OpKernel", text)
     for attribute in (name for name in MAIN_TYPE_ATTRIBUTES if name in type_attributes(op)):
-        if stated := re.search(rf"\b{attribute}=(DT_[A-Z0-9]+)", text):
+        if about_culprit and (stated := re.search(rf"\b{attribute}=(DT_[A-Z0-9]+)", text)):
             return str(tf.as_dtype(types_pb2.DataType.Value(stated[1])).name)
     if use := traces.without_gpu_kernel(op):
         return use.dtype

@@ -70,6 +70,9 @@ def is_host_kernel(op: str, types: Types) -> bool:
     """Whether the GPU's kernel keeps every value in host memory, and so computes on the CPU."""
     kernel = gpu_kernel(op, types)
     definition = op_definition(op)
+    if not definition.output_arg:
+        # It works on a variable, whose buffer is on the GPU wherever its handle is.
+        return False
     arguments = (*definition.input_arg, *definition.output_arg)
     values = {argument.name for argument in arguments if argument.type != tf.resource.as_datatype_enum}
     return kernel is not None and bool(values) and values <= set(kernel.host_memory_arg)
