@@ -1,7 +1,5 @@
 """`opmatrix cache`: show, prune or clear the environments and downloads."""
 
-from __future__ import annotations
-
 from typing import Annotated, Optional
 
 import typer

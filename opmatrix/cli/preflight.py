@@ -1,7 +1,5 @@
 """`opmatrix preflight`: will this machine run the matrix, and what will it take?"""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from typing import Annotated, Optional
 

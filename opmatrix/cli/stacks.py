@@ -1,7 +1,5 @@
 """`opmatrix stacks`: list, build, enter and lock the pinned environments."""
 
-from __future__ import annotations
-
 import os
 from typing import Annotated, Optional
 

@@ -22,7 +22,7 @@ from opmatrix.stacks.environments import environment_dir, fetch_lock
 from opmatrix.stacks.host import PARAVIRTUAL_GPU, current_host, this_machine, why_cannot_run
 from opmatrix.stacks.locks import LINUX, download_size, lock_path, read_lock
 from opmatrix.stacks.pythons import find_python
-from opmatrix.stacks.runtime import native_target, prepare
+from opmatrix.stacks.runtime import cache_folders, native_target, prepare
 
 # docs/stacks.md says where these come from.
 _UNPACKED_PER_BYTE = 5
@@ -59,7 +59,7 @@ def preflight(stacks: Sequence[Stack], *, build: bool = False) -> Iterator[Check
     if unbuilt:
         yield _index(unbuilt[-1])
     yield _time(usable)
-    if build or usable[-1] not in unbuilt:
+    if build or all(map(is_built, cache_folders(usable[-1]))):
         yield _gpu(usable[-1])
 
 

@@ -46,6 +46,7 @@ def _candidates(version: str) -> Iterator[Path]:
     collections = [
         cache_dir() / "pythons",
         Path(os.environ.get("PYENV_ROOT", home / ".pyenv"), "versions"),
+        *(folder.with_name("versions") for folder in folders if folder.name == "shims"),
         Path(os.environ.get("UV_PYTHON_INSTALL_DIR", home / ".local/share/uv/python")),
         Path("/Library/Frameworks/Python.framework/Versions"),
         *(home / conda / "envs" for conda in _CONDA_HOMES),

@@ -100,6 +100,13 @@ def test_a_python_of_another_architecture_is_passed_over():
     assert find_python(version, "riscv128") is None
 
 
+def test_a_python_that_cannot_be_had_is_named_with_what_to_do(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr("opmatrix.stacks.pythons._candidates", lambda version: [])
+    monkeypatch.setenv("UV_PYTHON_INSTALL_MIRROR", (tmp_path / "empty-mirror").as_uri())
+    with pytest.raises(EnvironmentBroken, match=r"put python3\.\d+ on PATH.*empty-mirror"):
+        build_environment(tiny, TARGET)
+
+
 def test_a_cache_that_cannot_be_written_is_one_line(tiny, cache, simulation):
     cache.write_text("a file")
     with pytest.raises(EnvironmentBroken, match=r"cannot build stack 1\.2\.0 in .*a cache"):
