@@ -108,15 +108,16 @@ op(
     only=FLOAT,
 )
 
-NOTE = prepared(code("tf.constant('ram://opmatrix/' + {})", FRESH_NAME))
-op("WriteFile ReadFile", through=call("ReadFile", NOTE), before=[call("WriteFile", NOTE, values("metal"))])
-CHECKPOINT = (NOTE, ["x"], [""])
-op(
-    "SaveV2 RestoreV2",
-    through=call("RestoreV2", *CHECKPOINT),
-    before=[call("SaveV2", *CHECKPOINT, [normal(3, 7)])],
-)
-op("MatchingFiles", NOTE, before=[call("WriteFile", NOTE, "metal")], judge=Shapes())
+PATH = prepared(code("tf.constant('ram://opmatrix/' + {})", FRESH_NAME))
+# Written beforehand, since a graph does not order a read of a file after its write.
+NOTE = prepared(code("tf.io.write_file({0}, 'metal') or {0}", PATH))
+SAVE = "tf.raw_ops.SaveV2(prefix={0}, tensor_names=['x'], shape_and_slices=[''], tensors=[{1}])"
+CHECKPOINT = prepared(code(f"{SAVE} or {{0}}", PATH, normal(3, 7)))
+op("WriteFile", PATH, "metal")
+op("ReadFile", NOTE)
+op("MatchingFiles", NOTE, judge=Shapes())
+op("SaveV2", PATH, ["x"], [""], [normal(3, 7)])
+op("RestoreV2", CHECKPOINT, ["x"], [""])
 
 # A summary holds its numbers as bytes, which no tolerance can apply to.
 op("ScalarSummary", "loss", normal(), judge=Shapes())
