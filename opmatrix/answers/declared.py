@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 
 from opmatrix.model import Case, Host, Outcome, Result, Setting
@@ -31,30 +31,44 @@ def data_dtype(kernel: tables.Kernel) -> str:
     return kernel.constraints.get(data_attribute(kernel.constraints) or "", ANY)
 
 
-def plugin_kernels(stack: Stack) -> list[tables.Kernel]:
-    """The plugin's registrations that a node can match."""
-    kernels = tables.plugin_kernels(stack.metal, stack.python)
+def plugin_ops(stack: Stack) -> list[str]:
+    return sorted(_plugin_by_op(stack.metal, stack.python))
+
+
+def plugin_kernels(op: str, stack: Stack) -> list[tables.Kernel]:
+    """The plugin's registrations for `op`, without those that no node can match."""
+    kernels = _plugin_by_op(stack.metal, stack.python).get(op, ())
     return [kernel for kernel in kernels if why_dead(kernel, stack.tensorflow) is None]
-
-
-def kernel_dtypes(op: str, stack: Stack) -> Mapping[str, bool]:
-    """The dtypes for which `op` can be placed on the GPU, and whether its data then leaves host memory."""
-    return _kernel_dtypes(stack).get(op, {})
 
 
 def plugin_dtypes(op: str, stack: Stack) -> list[str]:
     """The dtypes for which Apple's plugin itself has a kernel."""
-    return sorted(_plugin_dtypes(stack).get(op, ()))
+    return sorted({data_dtype(kernel) for kernel in plugin_kernels(op, stack)})
+
+
+def kernel_dtypes(op: str, stack: Stack) -> Mapping[str, bool]:
+    """The dtypes for which `op` can be placed on the GPU, and whether its data then leaves host memory."""
+    found: dict[str, bool] = {}
+    for kernel in _tensorflow_by_op(stack.tensorflow).get(op, ()):
+        dtypes = kernel.constraints.get(data_attribute(kernel.constraints) or "", (ANY,))
+        # One such argument is a shape or a flag. A kernel that works on the host has input and output there.
+        on_host = len(set(kernel.host_memory) - _NOT_DATA) > 1
+        found.update(dict.fromkeys(dtypes, not on_host))
+    return found | dict.fromkeys(plugin_dtypes(op, stack), True)
 
 
 def ops_with_kernels() -> set[str]:
     """Every op that some release of the plugin registers."""
-    return {op for stack in all_stacks() for op in _plugin_dtypes(stack)}
+    return {op for stack in all_stacks() for op in plugin_ops(stack)}
 
 
 def has_kernel(op: str, dtype: str, stack: Stack) -> bool:
     """Whether the plugin, or TensorFlow's macOS build, lets the op be placed on the GPU."""
-    dtypes = kernel_dtypes(op, stack)
+    # The plugin is asked first, since reading TensorFlow's table costs more.
+    return _covers(plugin_dtypes(op, stack), dtype) or _covers(kernel_dtypes(op, stack), dtype)
+
+
+def _covers(dtypes: Collection[str], dtype: str) -> bool:
     return ANY in dtypes or dtype in dtypes or (dtype == ANY and bool(dtypes))
 
 
@@ -71,7 +85,7 @@ def first_release(op: str, dtype: str = ANY) -> str | None:
 def declared_outcome(op: str, dtype: str, stack: Stack, *, follows_variable: bool = False) -> Outcome:
     """`pass` means "has a kernel". Without one an op falls back, unless it must follow a variable."""
     dtypes = kernel_dtypes(op, stack)
-    if not has_kernel(op, dtype, stack):
+    if not _covers(dtypes, dtype):
         if follows_variable:
             return Outcome("fail", "no-kernel", op, dtype or None)
         return Outcome("fallback", "no-kernel", cpu_ops=(op,))
@@ -124,22 +138,18 @@ def _setting(stack: Stack) -> Setting:
 
 
 @cache
-def _plugin_dtypes(stack: Stack) -> dict[str, set[str]]:
-    found: dict[str, set[str]] = {}
-    for kernel in plugin_kernels(stack):
-        found.setdefault(kernel.op, set()).add(data_dtype(kernel))
+def _plugin_by_op(metal: str, python: str) -> dict[str, list[tables.Kernel]]:
+    found: dict[str, list[tables.Kernel]] = {}
+    for kernel in tables.plugin_kernels(metal, python):
+        found.setdefault(kernel.op, []).append(kernel)
     return found
 
 
 @cache
-def _kernel_dtypes(stack: Stack) -> dict[str, dict[str, bool]]:
-    found: dict[str, dict[str, bool]] = {}
-    for kernel in tables.tensorflow_kernels(stack.tensorflow):
+def _tensorflow_by_op(version: str) -> dict[str, list[tables.TensorFlowKernel]]:
+    found: dict[str, list[tables.TensorFlowKernel]] = {}
+    for kernel in tables.tensorflow_kernels(version):
         # A labelled kernel is used only by a node that asks for it.
         if not kernel.label:
-            dtypes = kernel.constraints.get(data_attribute(kernel.constraints) or "", (ANY,))
-            on_host = dtypes == ("int32",) and not _NOT_DATA.issuperset(kernel.host_memory)
-            found.setdefault(kernel.op, {}).update(dict.fromkeys(dtypes, not on_host))
-    for op, plugin in _plugin_dtypes(stack).items():
-        found.setdefault(op, {}).update(dict.fromkeys(plugin, True))
+            found.setdefault(kernel.op, []).append(kernel)
     return found

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 from opmatrix.answers.cells import is_workaround
-from opmatrix.answers.declared import ANY, data_dtype, plugin_kernels
+from opmatrix.answers.declared import ANY, data_dtype, plugin_kernels, plugin_ops
 from opmatrix.answers.pairs import find_pair
 from opmatrix.model import Result
 from opmatrix.stacks.catalog import Stack
@@ -72,11 +71,10 @@ def diff(before: Stack, after: Stack, results: Iterable[Result]) -> Diff:
 
 def kernels_added(before: Stack, after: Stack) -> list[KernelChange]:
     """The plugin's kernels that `after` has and `before` lacks. Swap the two for those removed."""
-    earlier = _by_op(before)
     changes = []
-    for op, kernels in sorted(_by_op(after).items()):
-        had = earlier.get(op, [])
-        if new := [kernel for kernel in kernels if not _covered(kernel, had)]:
+    for op in plugin_ops(after):
+        had = plugin_kernels(op, before)
+        if new := [kernel for kernel in plugin_kernels(op, after) if not _covered(kernel, had)]:
             dtypes = sorted({data_dtype(kernel) for kernel in new} - {ANY})
             partly = tuple(dtype for dtype in dtypes if dtype in map(data_dtype, had))
             constraints = tuple(kernel.constraints for kernel in new)
@@ -87,14 +85,6 @@ def kernels_added(before: Stack, after: Stack) -> list[KernelChange]:
 def _covered(kernel: Kernel, others: Sequence[Kernel]) -> bool:
     """A kernel with fewer constraints takes all that this one does."""
     return any(other.constraints.items() <= kernel.constraints.items() for other in others)
-
-
-@cache
-def _by_op(stack: Stack) -> dict[str, list[Kernel]]:
-    found: dict[str, list[Kernel]] = {}
-    for kernel in plugin_kernels(stack):
-        found.setdefault(kernel.op, []).append(kernel)
-    return found
 
 
 def _version_notes(before: Stack, after: Stack) -> list[str]:

@@ -22,7 +22,7 @@ class Hit:
     dtype: str | None = None
     # The op that the error's first line names.
     named: str | None = None
-    # A missing symbol or library; or, for a look-alike, the back end that it comes from.
+    # The failing node, a missing symbol or library, or the back end that a look-alike comes from.
     detail: str | None = None
 
     @property

@@ -30,6 +30,7 @@ def load_patterns() -> dict[str, Any]:
         {
             "probes": [],
             "issue": None,
+            "reinstall": False,
             **defaults,
             **rule,
             "triggers": _squeezed(rule["triggers"]),

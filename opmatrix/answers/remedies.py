@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opmatrix.answers.cells import by_stack, cell, is_workaround, strongest
 from opmatrix.answers.releases import release_order
@@ -50,6 +50,20 @@ def offers(results: Iterable[Result], workarounds: Iterable[Workaround]) -> list
                 Offer(workaround.advice, workaround.variant, workaround.mends, tuple(shown), evidence)
             )
     return found
+
+
+def merged(found: Iterable[Offer]) -> list[Offer]:
+    """One offer for each piece of advice, where several variants gave the same."""
+    by_advice: dict[str, Offer] = {}
+    for offer in found:
+        first = by_advice.setdefault(offer.advice, offer)
+        by_advice[offer.advice] = replace(
+            first,
+            mends=tuple(dict.fromkeys(first.mends + offer.mends)),
+            stacks=tuple(sorted({*first.stacks, *offer.stacks}, key=release_order)),
+            evidence=max(first.evidence, offer.evidence, key=EVIDENCE.index),
+        )
+    return list(by_advice.values())
 
 
 def _helps(tried: str, mended: str) -> bool:

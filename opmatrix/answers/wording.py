@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
 
 from opmatrix.answers.cells import Cell
 from opmatrix.model import Outcome
+from opmatrix.wheels.tables import releases
 
 _PASSES = {
     "measured": "runs on GPU (measured)",
@@ -56,3 +58,25 @@ def listing(words: Iterable[str], conjunction: str = "and") -> str:
     """Join words as in "a, b and c"."""
     *rest, last = list(words) or [""]
     return f"{', '.join(rest)} {conjunction} {last}" if rest else last
+
+
+def shortened(words: Sequence[str], most: int) -> str:
+    """Join the first few, as in "a, b and 7 more"."""
+    return listing(words if len(words) <= most + 1 else [*words[:most], f"{len(words) - most} more"])
+
+
+def ranges(chosen: Collection[str], known: Sequence[str]) -> list[str]:
+    """Such as ["2.5 to 2.11", "2.18"]. A range never spans a version that is not chosen."""
+    parts = []
+    for inside, group in groupby(known, key=chosen.__contains__):
+        run = list(group)
+        if inside:
+            parts += [f"{run[0]} to {run[-1]}"] if len(run) > 2 else run
+    return parts
+
+
+def release_ranges(stacks: Collection[str]) -> str:
+    """Such as "0.1.0 to 0.5.0, 1.2.0". A release's second stack is named only without its first."""
+    known = releases()
+    others = [stack for stack in stacks if stack not in known and stack.partition("-")[0] not in stacks]
+    return ", ".join(ranges(stacks, known) + others)

@@ -1,0 +1,111 @@
+"""`opmatrix explain`: diagnose pasted output."""
+
+import sys
+from contextlib import nullcontext
+from typing import Annotated, BinaryIO, Optional
+
+import typer
+
+from opmatrix.answers.explain import explain
+from opmatrix.answers.findings import Finding, Target
+from opmatrix.answers.known_issues import wrong_result_issues
+from opmatrix.answers.pasted import read_pieces
+from opmatrix.cli.prose import heading, say, say_issues, say_offers
+from opmatrix.cli.shared import DatabaseOption, JsonOption, print_json
+from opmatrix.errors import InputError
+from opmatrix.stacks.catalog import default_stack, install_line, stack_by_id
+from opmatrix.store.reader import open_results
+
+_MARGIN = 10
+_UNRECOGNISED = (
+    "Nothing here is an error that tensorflow-metal is known to cause. To see if the plugin is at fault, "
+    'call `tf.config.set_visible_devices([], "GPU")` first and run the program again. '
+    "`opmatrix doctor` examines the installation."
+)
+
+
+def command(
+    file: Annotated[
+        str, typer.Argument(metavar="FILE|-", help="A log or a saved notebook, up to 500 MB; - reads stdin.")
+    ],
+    metal: Annotated[Optional[str], typer.Option(metavar="V", help="Your release of the plugin.")] = None,
+    stack: Annotated[Optional[str], typer.Option(metavar="ID", help="Your stack.")] = None,
+    db: DatabaseOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Find the true culprit in an error, the release that fixes it and a way round it.
+
+    Exits with 1 if nothing is recognised.
+    """
+    if metal is not None and stack is not None:
+        raise InputError("give --metal or --stack, not both")
+    users = stack_by_id(stack) if stack is not None else default_stack(metal) if metal is not None else None
+    with open_results(db) as results, nullcontext(_stdin()) if file == "-" else _open(file) as stream:
+        findings = explain(read_pieces(stream, "the input" if file == "-" else file), results, users)
+    if as_json:
+        print_json({"findings": [finding.as_json() for finding in findings]})
+    elif not findings:
+        say(_UNRECOGNISED)
+    else:
+        for index, finding in enumerate(findings):
+            print("\n" * bool(index), end="")
+            _print_finding(finding)
+    raise typer.Exit(0 if findings else 1)
+
+
+def _stdin() -> BinaryIO:
+    if sys.stdin.isatty():
+        print("Paste the error, then press Ctrl-D on a line of its own.", file=sys.stderr)
+    return sys.stdin.buffer
+
+
+def _open(file: str) -> BinaryIO:
+    try:
+        return open(file, "rb")
+    except OSError as error:
+        hint = "; to paste the error itself, run `opmatrix explain -`" if " " in file else ""
+        raise InputError(f"cannot read {file[:200]!r}: {error.strerror}{hint}") from error
+
+
+def _print_finding(finding: Finding) -> None:
+    print(f"{finding.title}\n{'=' * len(finding.title)}")
+    if finding.culprit:
+        dtype = f" in {finding.dtype}" if finding.dtype else ""
+        innocent = f" The error names {finding.innocent}, which is innocent." if finding.innocent else ""
+        say(f"{finding.culprit}{dtype}.{innocent}", _MARGIN, "Culprit")
+    say(finding.why, _MARGIN, "Why")
+    if finding.notes:
+        say(" ".join(finding.notes), _MARGIN, "Details")
+    if finding.kind == "no-kernel" and finding.culprit:
+        say(finding.fixed_in or "no release, as far as the kernel tables show", _MARGIN, "Fixed in")
+    if finding.workarounds:
+        heading(f"What mended the same failure in {finding.probe}:")
+        say_offers(finding.workarounds)
+    else:
+        untried = (
+            " (General advice; no run confirms it.)"
+            if finding.kind in ("no-kernel", "xla", "rejected")
+            else ""
+        )
+        say(finding.advice + untried * (not finding.cut_short), _MARGIN, "Advice")
+    if finding.upgrade_to:
+        _print_target(finding.upgrade_to)
+    if finding.known_issues:
+        heading("Public reports (reported):")
+        say_issues(finding.known_issues)
+    if finding.culprit:
+        heading(f"What leads to this op: opmatrix query {finding.culprit}")
+
+
+def _print_target(target: Target) -> None:
+    stack = target.stack
+    versions = f"tensorflow-metal {stack.metal} with TensorFlow {stack.tensorflow} and Keras {stack.keras}"
+    if target.probe:
+        how = "ran" if target.status == "pass" else "ran, partly on the CPU"
+        limit = "; values not checked" if target.evidence == "simulated" else ""
+        heading(f"Upgrade to {versions}, where {target.probe} {how} ({target.evidence}{limit}):")
+    else:
+        heading(f"A pair that loads (declared) is {versions}. In a fresh virtual environment:")
+    print(f"  {install_line(stack)}")
+    if wrong_result_issues(stack.metal):
+        say("Wrong results have been reported on the GPU; `opmatrix pairs` lists them.")

@@ -1,0 +1,46 @@
+"""Plain wrapped text for the commands that answer questions."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import textwrap
+from collections.abc import Iterable
+
+from opmatrix.answers.known_issues import KnownIssue
+from opmatrix.answers.remedies import Offer
+from opmatrix.answers.wording import release_ranges
+
+# Stored text can come from other people's bundles, and must not steer the terminal.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def say(text: str, indent: int = 0, label: str = "") -> None:
+    """Wrap `text` at the terminal's width, `indent` columns in, with `label` in the margin."""
+    width = max(50, min(shutil.get_terminal_size().columns, 100))
+    label = _CONTROLS.sub(" ", label)
+    if label and len(label) >= indent:
+        print(label)
+        label = ""
+    wrapper = textwrap.TextWrapper(
+        width, label.ljust(indent), " " * indent, break_long_words=False, break_on_hyphens=False
+    )
+    print(wrapper.fill(_CONTROLS.sub(" ", text)))
+
+
+def heading(text: str) -> None:
+    print()
+    say(text)
+
+
+def say_offers(offers: Iterable[Offer]) -> None:
+    for offer in offers:
+        say(f"{offer.advice} Ran on {release_ranges(offer.stacks)} ({offer.evidence}).", 4, "  -")
+
+
+def say_issues(issues: Iterable[KnownIssue]) -> None:
+    for issue in issues:
+        fixed = f" Fixed in {issue.fixed_in}." if issue.fixed_in else ""
+        say(f"{issue.symptom} Seen on {issue.seen_on}.{fixed} {issue.workaround or ''}", 4, "  -")
+        for url in issue.urls:
+            say(url, 4)

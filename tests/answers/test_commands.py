@@ -1,0 +1,232 @@
+"""query, diff and explain as a user runs them, on a made-up database and the real kernel tables."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from opmatrix.answers.diff import diff
+from opmatrix.answers.query import Filter, query
+from opmatrix.cli.main import build_app
+from opmatrix.errors import InputError
+from opmatrix.stacks.catalog import default_stack
+from opmatrix.store.reader import open_results
+from tests.answers.made import MAC, PASS, XLA, result, write_database
+
+CASES = json.loads(Path(__file__).with_name("explain_cases.json").read_text(encoding="utf-8"))
+TEXTS = {case["name"]: case["text"] for case in CASES}
+AMSGRAD = TEXTS["amsgrad behind ReadVariableOp"]
+
+
+@pytest.fixture(scope="module")
+def database(tmp_path_factory):
+    return write_database(tmp_path_factory.mktemp("answers") / "made.sqlite")
+
+
+@pytest.fixture(scope="module")
+def run(database):
+    app = build_app(["query", "diff", "explain"])
+
+    def invoke(*arguments, text=None, status=0):
+        arguments = [*arguments, "--db", str(database)]
+        done = CliRunner().invoke(app, arguments, input=text, catch_exceptions=False, env={"COLUMNS": "80"})
+        assert done.exit_code == status, done.output
+        if "--json" in arguments:
+            return json.loads(done.stdout)
+        assert [line for line in done.stdout.splitlines() if len(line) > 80 and "install" not in line] == []
+        return " ".join(done.stdout.split())
+
+    return invoke
+
+
+@pytest.mark.parametrize(
+    ("name", "probes"),
+    [
+        ("randomflip", ["augmentation/RandomFlip"]),
+        ("random_flip", ["augmentation/RandomFlip"]),
+        ("OPTIMIZERS/ADAM", ["optimizers/Adam"]),
+        ("tensorflow.keras.optimizers.Adam()", ["optimizers/Adam"]),
+        ("tf.sort", ["ops/TopKV2"]),
+        ("top_k", ["ops/TopKV2"]),
+        ("Conv2D", ["layers/Conv2D", "ops/Conv2D"]),
+        ("keras.layers.Conv2D", ["layers/Conv2D"]),
+        ("tf.raw_ops.Conv2D", ["ops/Conv2D"]),
+        ("model/conv2d/Conv2D/ReadVariableOp_1", ["ops/ReadVariableOp"]),
+        ("layers", ["layers/Conv2D"]),
+    ],
+)
+def test_query_names(run, name, probes):
+    assert list(dict.fromkeys(row["probe"] for row in run("query", name, "--json"))) == probes
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["query", "RandomFlop"], "did you mean RandomFlip"),
+        (["query", "%' OR 1=1 --"], "no op, layer, optimizer or API"),
+        (["query", AMSGRAD], "opmatrix explain"),
+        (["query", "--dtype", "real"], "unknown dtype"),
+        (["query", "--status", "broken"], "give pass, fallback"),
+        (["query", "--metal", "9"], "known: 0.1.0"),
+        (["diff", "0.5.0", "9"], "known: 0.1.0"),
+        (["explain", "no-such.log"], "cannot read 'no-such.log'"),
+        (["explain", "."], "Is a directory"),
+        (["explain", "-", "--metal", "1.2.0", "--stack", "1.2.0"], "not both"),
+    ],
+)
+def test_bad_input_is_named_in_one_line(run, arguments, message):
+    with pytest.raises(InputError, match=message) as raised:
+        run(*arguments)
+    assert "\n" not in str(raised.value)
+
+
+def test_query_json_and_filters(run):
+    (row,) = run("query", "--stack", "1.2.0", "--dtype", "double", "--status", "FAIL", "--json")
+    assert [issue["id"] for issue in row.pop("known_issues")] == ["optimizers-need-xla", "optimizers-slow"]
+    assert row == {
+        "probe": "optimizers/Adam",
+        "variant": "default",
+        "dtype": "float64",
+        "mode": "graph",
+        "stack": "1.2.0",
+        "metal": "1.2.0",
+        "tensorflow": default_stack("1.2.0").tensorflow,
+        "host": "simulated, stand-in, macOS 13",
+        "evidence": "simulated",
+        "status": "fail",
+        "reason": "colocation",
+        "culprit": "ResourceApplyAdam",
+        "cpu_ops": [],
+        "flaky": False,
+    }
+
+
+def test_query_tells_the_story_and_what_to_do(run):
+    assert "Fails up to 0.5.0; runs from 0.6.0" in run("query", "RandomFlip")
+    text = run("query", "Adam", "--metal", "0.6.0")
+    assert "Leave out amsgrad. Ran on 0.5.0, 0.6.0 (simulated)." in text
+    assert "never worked" not in text
+
+
+def test_query_shows_reports_beside_a_pass_and_what_leads_to_an_op(run):
+    text = run("query", "TopKV2")
+    assert "placed on GPU (simulated; values not checked)" in text
+    assert "issues/51499" in text and "API names tf.sort" in text
+    assert "What leads to it: layers Conv2D" in run("query", "ops/Conv2D")
+
+
+def test_query_leads_with_an_ops_innocence(run):
+    text = run("query", "ReadVariableOp")
+    assert (
+        text.index("innocent")
+        < text.index("ResourceApplyAdamWithAmsgrad, in optimizers/Adam")
+        < text.index("Runs on")
+    )
+
+
+def test_an_op_that_is_not_run_is_declared(run):
+    assert "It is not run: TPU only" in run("query", "TPUExecute")
+    assert {(row["evidence"], row["status"]) for row in run("query", "TPUExecute", "--json")} == {
+        ("declared", "fallback")
+    }
+
+
+def test_stacks_without_results_are_declared_unless_one_database_is_asked_for(run, database):
+    with open_results(database) as results:
+        (entry,) = query("TopKV2", results, Filter(["0.5.1"], "float32"))
+    assert [(r.setting.evidence, r.outcome.status) for r in entry.shown] == [("declared", "pass")]
+    assert run("query", "TopKV2", "--metal", "0.5.1", "--json") == []
+
+
+def test_query_without_a_name_lists_probes(run):
+    text = run("query", "--status", "fail", "--metal", "0.5.0")
+    assert "augmentation/RandomFlip 0.5.0: fails" in text and "TopKV2" not in text
+
+
+def test_diff_lists_kernels_and_is_symmetric(run):
+    forwards, backwards = run("diff", "0.5.0", "0.5.1", "--json"), run("diff", "0.5.1", "0.5.0", "--json")
+    added = {change["op"]: (change["dtypes"], change["whole_op"]) for change in forwards["added"]}
+    assert added["RngReadAndSkip"] == ([], True)
+    assert added["Tanh"] == (["float16"], False)
+    assert (forwards["added"], forwards["removed"]) == (backwards["removed"], backwards["added"])
+    assert forwards["notes"] == ["No probes were compared: there are no results for 0.5.1."]
+
+
+def test_diff_lists_probes_and_says_what_else_changed(run):
+    assert [one["probe"] for one in run("diff", "0.5.0", "0.6.0", "--json")["fixed"]] == [
+        "augmentation/RandomFlip"
+    ]
+    (worse,) = run("diff", "0.6.0", "0.7.0", "--json")["regressed"]
+    assert (worse["probe"], worse["variant"], worse["after"]["reason"]) == (
+        "optimizers/Adam",
+        "default",
+        "xla",
+    )
+    text = run("diff", "0.6.0", "0.7.0")
+    assert "TensorFlow (2.10.0 to 2.11.0) and Keras" in text
+    assert "0.7.0 does not load with TensorFlow 2.10" in text
+
+
+def test_diff_compares_neither_changed_probes_nor_kinds_of_evidence():
+    before, after = default_stack("0.6.0"), default_stack("0.7.0")
+    edited = diff(before, after, [result("0.6.0", PASS), result("0.7.0", XLA, hash="other")])
+    assert (edited.cases.regressed, len(edited.cases.probe_changed)) == ([], 1)
+    unlike = diff(before, after, [result("0.6.0", PASS), result("0.7.0", XLA, host=MAC)])
+    assert (unlike.cases.regressed, unlike.cases.compared) == ([], 0)
+    assert "same evidence" in unlike.notes[-1]
+
+
+def test_explain_sends_amsgrad_past_the_release_that_first_has_the_kernel(run):
+    (finding,) = run("explain", "-", "--json", text=AMSGRAD)["findings"]
+    assert (finding["culprit"], finding["fixed_in"]) == ("ResourceApplyAdamWithAmsgrad", "0.7.0")
+    assert finding["workaround"] == "Leave out amsgrad."
+    assert finding["upgrade_to"]["stack"] == "1.2.0"
+    assert "tensorflow-metal==1.2.0" in finding["upgrade_to"]["install"]
+    text = run("explain", "-", "--metal", "0.6.0", text=AMSGRAD)
+    assert "The error names ReadVariableOp, which is innocent" in text
+    assert "0.7.0 does not load with TensorFlow 2.10" in text
+    assert "still fails: Metal has no XLA compiler" in text
+
+
+def test_explain_offers_nothing_that_was_not_run_on_the_users_stack(run):
+    (finding,) = run("explain", "-", "--metal", "0.5.1", "--json", text=AMSGRAD)["findings"]
+    assert (finding["fixed_in"], finding["workaround"]) == ("0.7.0", None)
+
+
+def test_explain_promises_no_upgrade_for_a_dtype_that_no_release_has(run):
+    (finding,) = run("explain", "-", "--json", text=TEXTS["CPU listed before GPU"])["findings"]
+    assert (finding["fixed_in"], finding["upgrade_to"], finding["workaround"]) == (None, None, "Use float32.")
+
+
+def test_explain_names_the_pair_from_the_symbol(run):
+    text = run("explain", "-", "--metal", "1.1.0", text=TEXTS["missing symbol"])
+    assert "1.1.0 with TensorFlow 2.5 to 2.11, 2.18 or 2.19" in text and "tensorflow-metal==1.2.0" in text
+    assert "2.20" in run("explain", "-", text=TEXTS["missing library"])
+
+
+def test_explain_says_when_output_is_cut_short(run):
+    text = run("explain", "-", text=TEXTS["cut before the list"])
+    assert "cut short" in text and "ReadVariableOp" not in text
+
+
+@pytest.mark.parametrize("case", CASES, ids=TEXTS)
+def test_explain_prints_every_shared_case(run, case):
+    status = 0 if case["findings"] else 1
+    assert run("explain", "-", text=case["text"], status=status)
+    findings = run("explain", "-", "--json", text=case["text"], status=status)["findings"]
+    keys = ("kind", "culprit", "dtype")
+    assert [[one[key] for key in keys] for one in findings] == [
+        [one[key] for key in keys] for one in case["findings"]
+    ]
+
+
+@pytest.mark.parametrize("arguments", [["query", "Adam"], ["explain", "-"]])
+def test_answers_import_nothing_heavy(database, arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "opmatrix", *arguments, "--db", database]
+    done = subprocess.run(command, input=AMSGRAD, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "sqlite3" in imported
+    assert not imported & {"sqlalchemy", "lief", "unicorn", "pytest", "jinja2", "tensorflow"}

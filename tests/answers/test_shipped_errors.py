@@ -1,0 +1,103 @@
+"""explain on every error that the catalogue produces, against the culprit that the run observed."""
+
+import re
+
+import pytest
+
+from opmatrix import paths
+from opmatrix.answers.explain import explain
+from opmatrix.answers.known_issues import all_issues
+from opmatrix.answers.matching import match
+from opmatrix.answers.patterns import load_patterns
+from opmatrix.store.bundle_source import folder_sources
+from opmatrix.store.results import Results
+from tests.answers.damage import cuts, disguises
+
+KINDS = {"colocation": "no-kernel", "no-kernel": "no-kernel", "xla": "xla"}
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    return Results(folder_sources(paths.shipped_results()))
+
+
+@pytest.fixture(scope="module")
+def failures(shipped):
+    """One result for each distinct message; numbers in names and addresses do not make another."""
+    distinct = {
+        re.sub(r"0x[0-9a-f]+|_\d+", "", result.outcome.message): result
+        for result in shipped.current(shipped.probe_ids(mentioning="fail"))
+        if result.outcome.status == "fail" and result.outcome.reason in KINDS
+    }
+    assert {result.outcome.reason for result in distinct.values()} == set(KINDS)
+    return list(distinct.values())
+
+
+def verdict(text):
+    return [(hit.kind, hit.culprit) for hit in match(text)]
+
+
+def test_every_message_gives_the_stored_culprit(failures):
+    missed = [
+        (result.case, result.setting.stack, result.outcome.culprit, found)
+        for result in failures
+        if (KINDS[result.outcome.reason], None if result.outcome.reason == "xla" else result.outcome.culprit)
+        not in (found := verdict(result.outcome.message))
+    ]
+    assert missed == []
+
+
+def test_a_dtype_that_is_read_is_the_stored_one(failures):
+    pairs = [
+        (result.case, hit.dtype, result.outcome.culprit_dtype)
+        for result in failures
+        for hit in match(result.outcome.message)
+        if hit.dtype and hit.culprit == result.outcome.culprit and result.outcome.culprit_dtype
+    ]
+    assert pairs
+    assert [pair for pair in pairs if pair[1] != pair[2]] == []
+
+
+def check_damaged(failures, pieces):
+    for result in failures:
+        text = result.outcome.message
+        whole = verdict(text)
+        assert all(verdict(disguised) == whole for disguised in disguises(text)), result.case
+        allowed = {*whole, (whole[0][0], None)}
+        for part in cuts(text, len(text) // pieces + 1):
+            assert allowed.issuperset(verdict(part)), (result.case, part)
+
+
+def test_each_kind_of_message_survives_being_cut_wrapped_and_coloured(failures):
+    kinds = {(r.outcome.reason, r.outcome.culprit, r.outcome.message[:30]): r for r in failures}
+    check_damaged(kinds.values(), pieces=8)
+
+
+@pytest.mark.exhaustive
+def test_every_message_survives_being_cut_wrapped_and_coloured(failures):
+    check_damaged(failures, pieces=20)
+
+
+@pytest.mark.parametrize(
+    ("probe", "variant", "stack", "culprit", "fixed_in"),
+    [
+        ("workloads/augmented-segmentation", "default", "0.5.0", "RngReadAndSkip", "0.5.1"),
+        ("workloads/convnet", "amsgrad", "0.5.1", "ResourceApplyAdamWithAmsgrad", "0.7.0"),
+        ("workloads/slice-assign", "default", "1.2.0", "ResourceStridedSliceAssign", None),
+        ("workloads/variational-fit", "default", "0.5.1", "ResourceApplyAdam", None),
+        ("workloads/convnet", "default", "0.7.0", None, None),
+    ],
+)
+def test_well_known_failures_lead_to_a_workaround_that_ran(shipped, probe, variant, stack, culprit, fixed_in):
+    results = shipped.current([probe], [stack])
+    failure = next(r for r in results if r.case.variant == variant and r.outcome.status == "fail")
+    (finding,) = explain(failure.outcome.message, shipped)
+    assert (finding.culprit, finding.fixed_in) == (culprit, fixed_in)
+    assert stack in finding.workarounds[0].stacks
+    assert (finding.upgrade_to is not None) == (fixed_in is not None or culprit is None)
+
+
+def test_reports_and_patterns_name_probes_that_exist(shipped):
+    named = {probe for issue in all_issues() for probe in issue.probes}
+    named |= {probe for rule in load_patterns()["rules"] for probe in rule["probes"]}
+    assert named - shipped.probe_ids() == set()
