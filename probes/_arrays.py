@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ._keras import float_weights
+
 
 def normal(shape: Any, dtype: str = "float32", seed: int = 0) -> Any:
     return np.random.RandomState(seed).standard_normal(shape).astype(dtype)
@@ -22,10 +24,8 @@ def integers(shape: Any, below: int, seed: int = 0) -> Any:
 
 def seed_weights(layer: Any) -> None:
     """Replace the float weights of a layer or model, keeping activations near unit size."""
-    for seed, weight in enumerate(layer.weights, start=100):
+    for seed, weight in enumerate(float_weights(layer), start=100):
         dtype, shape = tf.as_dtype(weight.dtype), tuple(weight.shape)
-        if not dtype.is_floating:
-            continue
         if weight.trainable and len(shape) > 1:
             weight.assign(normal(shape, dtype.name, seed) / float(np.prod(shape[:-1])) ** 0.5)
         elif weight.trainable:

@@ -36,8 +36,20 @@ def is_keras_3() -> bool:
     return hasattr(tf.keras, "ops")
 
 
+def require_working(name: str) -> None:
+    """Some classes have a bug that stops them on every device, which says nothing about the GPU."""
+    if is_keras_3() and (name, tf.keras.version()) in (("AlphaDropout", "3.6.0"), ("Muon", "3.12.0")):
+        raise Absent(f"tf.keras's {name} raises an exception in this version, on every device")
+
+
+def float_weights(layer: Any) -> list[Any]:
+    # TensorFlow 2.5 lists lookup tables, which have no dtype, among the weights.
+    return [w for w in layer.weights if hasattr(w, "dtype") and tf.as_dtype(w.dtype).is_floating]
+
+
 def layer_class(name: str) -> Any:
     """Older versions keep some layers under `experimental`."""
+    require_working(name)
     for prefix in ("", "experimental.preprocessing.", "experimental."):
         if found := find(tf.keras.layers, prefix + name):
             return found
@@ -68,8 +80,7 @@ def optimizer_class(name: str, form: str = "") -> Any:
     """`form` is "", "legacy" or "experimental"."""
     if form and is_keras_3():  # Its `legacy` classes exist only to raise an error.
         raise Absent(f"Keras 3 has no {form} optimizers")
-    if name == "Muon" and getattr(tf.keras, "__version__", "") == "3.12.0":
-        raise Absent("this Keras's Muon raises AttributeError under TensorFlow, on every device")
+    require_working(name)
     return require(".".join(filter(None, ["keras.optimizers", form, name])))
 
 
@@ -131,3 +142,10 @@ def probability() -> tuple[Any, Any]:
     except ModuleNotFoundError as error:
         raise Absent(f"{error.name} is not installed") from error
     return tfp, tf_keras
+
+
+def factored_posterior(tfp: Any, size: int, dtype: str) -> Any:
+    build = tfp.experimental.vi.build_factored_surrogate_posterior
+    if tfp.__version__.startswith("0.13."):
+        return build(tf.TensorShape([size]), initial_unconstrained_loc=tf.zeros(size, dtype))
+    return build(event_shape=tf.TensorShape([size]), dtype=tf.as_dtype(dtype))

@@ -10,7 +10,7 @@ from opmatrix.worker.api import Built, Random, Shapes, Variant, declare
 
 from .._arrays import normal
 from .._devices import cpu_if
-from .._keras import probability, require_arguments
+from .._keras import factored_posterior, probability, require_arguments
 from .._training import NO_XLA, run
 
 APIS = ["tfp.vi.fit_surrogate_posterior"]
@@ -22,9 +22,7 @@ def variational_fit(dtype: str, on_cpu: bool = False, **options: Any) -> Built:
     require_arguments(tfp.vi.fit_surrogate_posterior, options)
     series = normal(4, dtype).cumsum()
     with cpu_if(on_cpu):
-        posterior = tfp.experimental.vi.build_factored_surrogate_posterior(
-            event_shape=tf.TensorShape([4]), dtype=tf.as_dtype(dtype)
-        )
+        posterior = factored_posterior(tfp, len(series), dtype)
         optimizer = keras.optimizers.Adam(0.1)
 
     # Written out, since tracing the Kalman filter of `tfp.sts` takes ten times as long as all the rest.
