@@ -12,7 +12,7 @@ from opmatrix.answers.wording import describe_cell
 from opmatrix.model import Result
 from opmatrix.site.verdicts import Badge, badge
 
-_DTYPES = ("float32", "float16", "bfloat16", "float64", "int32", "int64", "complex64", "bool")
+USUAL_DTYPES = ("float32", "float16", "bfloat16", "float64", "int32", "int64", "complex64", "bool")
 
 
 class Entry(NamedTuple):
@@ -60,7 +60,7 @@ def case_table(results: Sequence[Result], cells: dict[str, Cell], stacks: Sequen
 
 def dtype_order(dtype: str) -> tuple[int, str]:
     """The most used first."""
-    return _DTYPES.index(dtype) if dtype in _DTYPES else len(_DTYPES), dtype
+    return USUAL_DTYPES.index(dtype) if dtype in USUAL_DTYPES else len(USUAL_DTYPES), dtype
 
 
 def _rows(variant: str, dtype: str, columns: list[list[Result]]) -> list[CaseRow]:

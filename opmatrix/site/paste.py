@@ -1,29 +1,35 @@
-"""What the paste box needs in the browser: `explain`'s own patterns, and where each culprit leads."""
+"""What the paste box needs in the browser: `explain`'s own patterns and words, and where each culprit leads."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from opmatrix.answers.declared import ANY, first_release, kernel_dtypes
+from opmatrix.answers.kernel_history import kernel_notes
 from opmatrix.answers.patterns import load_patterns
-from opmatrix.site.case_table import dtype_order
+from opmatrix.site.case_table import USUAL_DTYPES
 from opmatrix.site.probe_page import ProbePage
-from opmatrix.stacks.catalog import newest_stack
 
 
 def paste_data(pages: Iterable[ProbePage], paths: Mapping[str, str]) -> dict[str, object]:
-    """An op's entry is [name, page, answer, [[dtype, first release with its kernel]]]; "" is any dtype."""
-    patterns, newest = load_patterns(), newest_stack()
+    """An op's entry is [name, page, answer, its kernels, {the error's dtype or "": the likely cause}].
+
+    Sentences are given by their place in "sentences", since most ops share them.
+    """
+    sentences: dict[str, int] = {}
+
+    def number(sentence: str) -> int:
+        return sentences.setdefault(sentence, len(sentences))
+
     ops = []
     for page in pages:
-        if page.op:
+        if op := page.op:
             answer = "".join(f"{first.sentence} ({first.basis})." for first in page.answers[:1])
-            dtypes = sorted(
-                kernel_dtypes(page.op, newest), key=lambda dtype: (dtype != ANY, dtype_order(dtype))
-            )
-            since = [(dtype, first_release(page.op, dtype)) for dtype in dtypes]
-            ops.append((page.op, paths[page.id], answer, since))
+            kernels, *has_cause = kernel_notes(op, None)
+            dtypes = ("", *USUAL_DTYPES) if has_cause else ()
+            causes = {dtype: number(kernel_notes(op, dtype or None)[-1]) for dtype in dtypes}
+            ops.append((op, paths[page.id], number(answer), number(kernels), causes))
+    patterns = load_patterns()
     related = {
         probe: paths[probe] for rule in patterns["rules"] for probe in rule["probes"] if probe in paths
     }
-    return {"patterns": patterns, "ops": ops, "related": related, "newest": newest.metal}
+    return {"patterns": patterns, "ops": ops, "sentences": list(sentences), "related": related}

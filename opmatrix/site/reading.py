@@ -76,7 +76,8 @@ def _fill(batch: dict[str, Record], results: Results) -> None:
 
 def _scrub_names(record: Record, taken: set[str]) -> None:
     """The store scrubs texts but keeps ids, and someone's own probe may be named after a file."""
-    probe = scrub_paths(record.info.id)
+    family, slash, name = scrub_paths(record.info.id).partition("/")
+    probe = family + slash + scrub_paths(name)
     if probe != record.info.id:
         while probe in taken:
             probe += "'"

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from opmatrix.answers.cells import Cell, grade
-from opmatrix.answers.declared import ANY, data_dtype, plugin_kernels
+from opmatrix.answers.declared import ANY, plugin_dtypes, plugin_ops
 from opmatrix.answers.pairs import Pair, pairs
 from opmatrix.stacks.catalog import Stack
 
@@ -44,7 +44,7 @@ class Releases:
 
 def kernel_counts(stack: Stack) -> dict[str, int]:
     """How many ops the plugin has a kernel for: at all, and for some dtypes."""
-    kernels = {(kernel.op, data_dtype(kernel)) for kernel in plugin_kernels(stack)}
+    kernels = {(op, dtype) for op in plugin_ops(stack) for dtype in plugin_dtypes(op, stack)}
     counts = {dtype: len({op for op, of in kernels if of in (dtype, ANY)}) for dtype in CHARTED_DTYPES}
     return {"any dtype": len({op for op, _ in kernels}), **counts}
 

@@ -2,7 +2,7 @@
 "use strict";
 
 (() => {
-  const PAGE = 60;
+  const PAGE = 40;
   const SELECTS = ["family", "status", "dtype", "mode", "evidence", "host"];
   const byId = (id) => document.getElementById(id);
   const data = JSON.parse(byId("matrix-data").textContent);
@@ -22,6 +22,7 @@
       return { ...row, own, reports, text: own.join(" "), cells: data.lines[line], painted: lens({}) };
     });
 
+  const nearEnd = new IntersectionObserver((entries) => entries.pop().isIntersecting && showMore(), { rootMargin: "600px" });
   let state, verdicts, matches, shown;
 
   // Spelling that people vary: random_flip, "RandomFlip" and RANDOMFLIP are one name.
@@ -115,6 +116,9 @@
     }
     shown = Math.min(shown + PAGE, matches.length);
     more.hidden = shown === matches.length;
+    // Asks afresh, in case the end is still in sight.
+    nearEnd.disconnect();
+    nearEnd.observe(more);
   }
 
   function apply() {
@@ -210,6 +214,5 @@
   table.classList.add("live");
   const frame = table.parentElement;
   new ResizeObserver(() => frame.classList.toggle("fits", table.offsetWidth <= frame.clientWidth)).observe(frame);
-  new IntersectionObserver((entries) => entries.pop().isIntersecting && showMore(), { rootMargin: "600px" }).observe(more);
   if (!state.q && Object.values(state).some(Boolean)) form.scrollIntoView();
 })();

@@ -2,10 +2,10 @@
 "use strict";
 
 (() => {
-  // The matching takes about a second at this length, and would freeze the page on much more.
+  // A text area with much more than this freezes the page.
   const LONGEST = 20_000_000;
   const data = JSON.parse(document.getElementById("paste-data").textContent);
-  const ops = new Map(data.ops.map(([name, page, answer, since]) => [name, { page, answer, since }]));
+  const ops = new Map(data.ops.map(([name, page, answer, kernels, causes]) => [name, { page, answer, kernels, causes }]));
   const [box, findings] = ["pasted", "findings"].map((id) => document.getElementById(id));
 
   function element(tag, properties, ...children) {
@@ -18,26 +18,14 @@
   const link = (href, text) => element("a", { href }, text);
   const withCode = (text) => text.split("`").map((piece, index) => (index % 2 ? element("code", {}, piece) : piece));
 
-  function kernels({ since }, dtype) {
-    const exact = since.find(([name]) => name === dtype) ?? since.find(([name]) => name === "");
-    if (exact) return `It has a GPU kernel${dtype ? ` for ${dtype}` : ""} from ${exact[1]}.`;
-    if (!since.length) return `It has no GPU kernel in ${data.newest}, so upgrading does not help.`;
-    const releases = [...new Set(since.map(([, release]) => release))];
-    const names = (release) => since.filter((entry) => entry[1] === release).map(([name]) => name).join(", ");
-    const only = releases.map((release) => `${names(release)} from ${release}`).join("; ");
-    return dtype
-      ? `It has no GPU kernel for ${dtype} in ${data.newest}; only for ${only}.`
-      : `It has GPU kernels only for ${only}. The error shows no dtype: yours is another, or your release is older.`;
-  }
-
   function aboutCulprit(hit) {
     const op = ops.get(hit.culprit);
     const name = op ? Object.assign(link(op.page, hit.culprit), { className: "culprit" }) : hit.culprit;
     const lines = [element("p", { className: "answer" }, "The culprit is ", element("strong", {}, name), hit.dtype ? ` in ${hit.dtype}.` : ".")];
     if (hit.named && hit.named !== hit.culprit) lines.push(paragraph(`${hit.named}, in the error's first line, is innocent.`));
     if (!op) return [...lines, paragraph("This site has no results for that op.")];
-    if (hit.kind === "no-kernel") lines.push(paragraph(kernels(op, hit.dtype), " ", element("span", { className: "tag" }, "declared")));
-    return [...lines, paragraph(op.answer, " ", link(op.page, "See its releases and workarounds"), ".")];
+    if (hit.kind === "no-kernel") lines.push(paragraph(data.sentences[op.kernels], " ", data.sentences[op.causes[hit.dtype ?? ""]] ?? ""));
+    return [...lines, paragraph(data.sentences[op.answer], " ", link(op.page, "See its releases and workarounds"), ".")];
   }
 
   function card(hit) {

@@ -1,0 +1,258 @@
+"""The site in real Chromium, opened from files unless a test serves it."""
+
+import functools
+import json
+import textwrap
+import threading
+from dataclasses import asdict
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import quote
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+
+from opmatrix.answers.matching import match
+from tests.site.sample import MARKUP
+
+EXPLAIN_CASES = json.loads((Path(__file__).parents[1] / "answers/explain_cases.json").read_text("utf-8"))
+PAGES = (
+    "index.html?family=layers", "optimizers/Adam.html", "layers/Dense.html", "releases.html",
+    "releases/0.5.0.html", "compare/0.5.1...0.6.0.html", "pairs.html", "paste.html", "method.html", "data.html",
+)  # fmt: skip
+
+
+def names(page):
+    return page.locator("#matrix tbody th[scope=row] a").all_text_contents()
+
+
+def cells(page, name):
+    row = page.locator("#matrix tr").filter(has=page.get_by_role("link", name=name, exact=True))
+    return [text for text in row.locator("td").all_text_contents() if text]
+
+
+def focused(page):
+    return page.evaluate("document.activeElement.id || document.activeElement.textContent")
+
+
+def test_search_finds_names_apis_and_culprits_best_match_first(visit):
+    page = visit("index.html")
+    for query, first in [
+        ("random_flip", "RandomFlip"), ("TF.SORT", "TopKV2"), ("keras flip", "RandomFlip"), ("adam", "Adam"),
+        ("matmul", "MatMul"), ("ops/Sigmoid", "Sigmoid"), (MARKUP, MARKUP),
+    ]:  # fmt: skip
+        page.fill("#q", query)
+        assert names(page)[0] == first
+    assert page.title().startswith("Does it run")
+    page.fill("#q", "RngReadAndSkip")
+    assert names(page) == ["RngReadAndSkip", "RandomFlip"]
+    assert page.url.endswith("index.html?q=RngReadAndSkip")
+    page.fill("#q", "no such thing")
+    assert names(page) == []
+    assert page.is_visible("#nothing")
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("status=fail&evidence=simulated", ["RandomFlip", "Adam", "slice-assign"]),
+        ("status=fallback&mode=eager&evidence=simulated", ["Sigmoid", "Sin"]),
+        ("status=error", ["Odd"]),
+        ("mode=dataset&evidence=simulated", ["RandomFlip"]),
+        ("dtype=Float16&evidence=simulated", ["Sigmoid"]),
+        ("changed=1&evidence=simulated", ["RandomFlip", "Adam"]),
+        ("changed=1&evidence=declared&q=rng", ["RngReadAndSkip", "RngSkip"]),
+        ("evidence=reported&family=layers", ["Dense"]),
+        (f"host={quote('Apple M1, macOS 14.5')}", [MARKUP, "Dense"]),
+        ("host=Amiga", []),
+    ],
+)
+def test_a_link_applies_its_filters(visit, query, expected):
+    assert names(visit(f"index.html?{query}")) == expected
+
+
+def test_filters_repaint_cells_and_live_in_the_address(visit):
+    page = visit("index.html?q=sigmoid")
+    assert cells(page, "Sigmoid")[-1] == "Part CPU sim"
+    page.select_option("[name=dtype]", "float32")
+    assert cells(page, "Sigmoid")[-1] == "GPU sim"
+    page.select_option("[name=dtype]", "float16")
+    page.select_option("[name=status]", "fallback")
+    assert page.url.endswith("?q=sigmoid&status=fallback&dtype=float16")
+    page.click("#matrix tbody td")
+    page.wait_for_url("**/ops/Sigmoid.html")
+    page.go_back()
+    assert page.input_value("[name=dtype]") == "float16"
+    assert cells(page, "Sigmoid")[-1] == "CPU sim"
+    page.click("#clear")
+    assert page.url.endswith("index.html")
+    assert cells(page, "Dense")[-1] == "Part fail Mac ≠"
+    page.select_option("[name=evidence]", "simulated")
+    assert cells(page, "Dense")[-1] == "GPU sim ≠"
+
+
+def test_the_browser_paints_every_cell_as_the_build_did(visit, site):
+    page = visit("index.html?dtype=float32")
+    show_all = "() => { const more = document.getElementById('more'); while (!more.hidden) more.click(); }"
+    page.evaluate(show_all)
+    page.select_option("[name=dtype]", "")
+    page.evaluate(show_all)
+    built, painted = page.evaluate(
+        """(html) => [new DOMParser().parseFromString(html, "text/html"), document].map((one) =>
+             [...one.querySelectorAll("#matrix td")].map((td) => [td.className, td.title, td.textContent].join()))""",
+        (site / "index.html").read_text(),
+    )
+    assert len(built) > 3000
+    assert painted == built
+
+
+def test_scrolling_brings_more_rows_under_a_sticky_header(visit):
+    page = visit("index.html")
+    first = len(names(page))
+    page.evaluate("scrollTo({top: document.body.scrollHeight})")
+    page.locator("#matrix tbody th[scope=row]").nth(first).wait_for()
+    page.evaluate("scrollTo({top: 1500})")
+    assert page.locator("#matrix thead th").last.bounding_box()["y"] == pytest.approx(0, abs=1)
+
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.wait_for_selector(".frame:not(.fits)")
+    page.evaluate("document.querySelector('.frame').scrollTo(5000, 300)")
+    frame = page.locator(".frame").bounding_box()
+    assert page.locator("#matrix thead th").last.bounding_box()["y"] == pytest.approx(frame["y"], abs=1)
+    assert page.locator("#matrix th[scope=row]").nth(9).bounding_box()["x"] == pytest.approx(
+        frame["x"], abs=1
+    )
+    before = len(names(page))
+    page.locator("#more").scroll_into_view_if_needed()
+    page.locator("#matrix tbody th[scope=row]").nth(before).wait_for()
+
+
+def test_the_keyboard_alone_gets_from_any_page_to_an_answer(visit):
+    page = visit("method.html")
+    page.keyboard.press("Tab")
+    assert focused(page) == "Skip to the content"
+    page.keyboard.type("/sigmoid\n")
+    page.wait_for_url("**/index.html?q=sigmoid")
+    page.keyboard.press("/")
+    page.keyboard.press("Escape")
+    assert page.url.endswith("index.html")
+    page.keyboard.type("RngRead")
+    for key, expected in [
+        ("Down", "RngReadAndSkip"),
+        ("Down", "RandomFlip"),
+        ("Up", "RngReadAndSkip"),
+        ("Up", "q"),
+    ]:
+        page.keyboard.press(f"Arrow{key}")
+        assert focused(page) == expected
+    page.keyboard.press("Enter")
+    page.wait_for_url("**/ops/RngReadAndSkip.html")
+
+
+def test_any_two_releases_can_be_compared_in_either_order(visit):
+    page = visit("releases.html")
+    page.locator("form.compare select").first.select_option("1.2.0")
+    page.locator("form.compare select").last.select_option("0.5.0")
+    page.click("form.compare button")
+    page.wait_for_url("**/compare/0.5.0...1.2.0.html")
+    assert page.inner_text("h1") == "From 0.5.0 to 1.2.0"
+
+
+def test_the_paste_box_finds_what_explain_finds(visit):
+    page = visit("paste.html")
+    texts = []
+    for text in (case["text"] for case in EXPLAIN_CASES):
+        coloured = "".join(f"\x1b[31m{line}\x1b[0m\r\n" for line in text.splitlines())
+        cuts = (text[: len(text) // 2], text[len(text) // 2 :])
+        texts += [text, coloured, textwrap.fill(text, 37), json.dumps(text), *cuts]
+    texts.append("\n".join(texts[::6]))
+    found = page.evaluate(
+        """(texts) => { const { patterns } = JSON.parse(document.getElementById("paste-data").textContent);
+                        return texts.map((text) => matchErrors(patterns, text)); }""",
+        texts,
+    )
+    assert found == [list(map(asdict, match(text))) for text in texts]
+
+    shown = page.evaluate(
+        """(texts) => texts.map((text) => {
+             pasted.value = text;
+             pasted.dispatchEvent(new Event("input"));
+             return [...findings.querySelectorAll(".card")].map((card) => ({ ...card.dataset }));
+           })""",
+        [case["text"] for case in EXPLAIN_CASES],
+    )
+    fields = ("rule", "kind", "culprit", "dtype")
+    assert shown == [
+        [{f: one[f] or "" for f in fields} for one in case["findings"]] for case in EXPLAIN_CASES
+    ]
+
+
+def test_a_pasted_error_leads_to_its_culprit_and_goes_nowhere(page, site):
+    requests = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            requests.append(self.path)
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=site.parents[1]))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    try:
+        address = f"http://127.0.0.1:{server.server_port}/sub/path/paste.html"
+        page.goto(address)
+        page.fill("#pasted", "hello")
+        assert "Nothing in this is recognised" in page.inner_text("#findings")
+        page.fill("#pasted", MARKUP + EXPLAIN_CASES[0]["text"])
+        findings = page.inner_text("#findings")
+        assert "ReadVariableOp, in the error's first line, is innocent" in findings
+        assert "older than 0.7.0" in findings
+        assert page.url == address
+        assert page.evaluate("localStorage.length + sessionStorage.length + document.cookie.length") == 0
+        page.click("#findings a.culprit")
+        page.wait_for_url("**/sub/path/ops/ResourceApplyAdamWithAmsgrad.html")
+        page.click(".brand")
+        page.wait_for_selector("#matrix.live")
+    finally:
+        server.shutdown()
+        server.server_close()
+    assert all((site.parents[1] / path.lstrip("/")).is_file() for path in requests)
+
+
+@pytest.mark.parametrize(("now", "stale"), [("2026-04-03T12:00:00Z", False), ("2026-04-04T12:00:00Z", True)])
+def test_the_readers_clock_decides_when_results_are_stale(browser, site, now, stale):
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.clock.set_fixed_time(now)
+        page.goto(f"{site.as_uri()}/index.html?q=adam")
+        assert page.is_visible("[data-stale-from]") == stale
+
+
+def test_without_javascript_the_matrix_shows_and_dead_controls_do_not(browser, site):
+    with browser.new_context(java_script_enabled=False) as context:
+        page = context.new_page()
+        page.goto(f"{site.as_uri()}/index.html")
+        assert page.locator("#matrix tr").last.is_visible()
+        assert not page.is_visible("#filters")
+
+
+@pytest.mark.parametrize("address", PAGES)
+def test_a_page_is_accessible_in_light_and_dark_and_fits_a_phone(visit, address):
+    page = visit(address)
+    if address == "paste.html":
+        page.fill("#pasted", EXPLAIN_CASES[0]["text"])
+    narrow = {"width": 375, "height": 700}
+    page.set_viewport_size(narrow)
+    assert page.evaluate("document.documentElement.scrollWidth") <= narrow["width"]
+    # Long tables repeat one kind of row, and axe's time goes by the element.
+    repeats = ".pairs tr:nth-child(n+3), .plain tbody:nth-of-type(n+3), .plain tr:nth-child(n+5)"
+    page.eval_on_selector_all(repeats, "(parts) => parts.forEach((part) => part.remove())")
+    # The site forbids the requests with which axe would preload style sheets.
+    options = {"preload": False, "resultTypes": ["violations"]}
+    violations = Axe().run(page, options=options).response["violations"]
+    page.emulate_media(color_scheme="dark")
+    dark = page.evaluate("(options) => axe.run(options)", {**options, "runOnly": ["color-contrast"]})
+    found = [
+        (violation["id"], violation["nodes"][0]["html"])
+        for violation in violations + dark["violations"]
+        if violation["impact"] != "minor"
+    ]
+    assert found == []
