@@ -71,8 +71,15 @@ op("NonMaxSuppressionV3 NonMaxSuppressionV4", BOXES, SCORES, 3, 0.5, 0.375)
 op("NonMaxSuppressionV5", BOXES, SCORES, 3, 0.5, 0.375, 0.0)
 op("NonMaxSuppressionWithOverlaps", uniform(0, 1, 4, 4), SCORES, 3, 0.5, 0.375)
 op("CombinedNonMaxSuppression", values([[[box] for box in CORNERS]]), distinct(1, 4, 2), 2, 3, 0.5, 0.1)
-op("DrawBoundingBoxes", IMAGES, values([CORNERS[:2], CORNERS[2:]]))
-op("DrawBoundingBoxesV2", IMAGES, values([CORNERS[:2], CORNERS[2:]]), [[1.0, 0.0, 0.0, 1.0]])
+# In float16, the CPU kernels of older TensorFlow abort the process.
+op("DrawBoundingBoxes", IMAGES, values([CORNERS[:2], CORNERS[2:]]), only=["float32"])
+op(
+    "DrawBoundingBoxesV2",
+    IMAGES,
+    values([CORNERS[:2], CORNERS[2:]]),
+    [[1.0, 0.0, 0.0, 1.0]],
+    only=["float32"],
+)
 op("SampleDistortedBoundingBox", [50, 70, 3], [CORNERS], judge=Shapes())
 op("SampleDistortedBoundingBoxV2", [50, 70, 3], [CORNERS], 0.1, judge=Shapes())
 op("StatelessSampleDistortedBoundingBox", [50, 70, 3], [CORNERS], 0.1, [1, 2], judge=Shapes())
