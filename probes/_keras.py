@@ -38,8 +38,9 @@ def is_keras_3() -> bool:
 
 def require_working(name: str) -> None:
     """Some classes have a bug that stops them on every device, which says nothing about the GPU."""
-    if is_keras_3() and (name, tf.keras.version()) in (("AlphaDropout", "3.6.0"), ("Muon", "3.12.0")):
-        raise Absent(f"tf.keras's {name} raises an exception in this version, on every device")
+    version = tf.keras.version() if is_keras_3() else "2"
+    if (name, version) in (("AlphaDropout", "3.6.0"), ("Muon", "3.12.0"), ("SpectralNormalization", "2")):
+        raise Absent(f"this Keras has no {name} that can train in a graph, on any device")
 
 
 def float_weights(layer: Any) -> list[Any]:
