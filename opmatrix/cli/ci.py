@@ -1,7 +1,5 @@
 """`opmatrix ci`: the steps of the scheduled workflow."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import Annotated, Optional

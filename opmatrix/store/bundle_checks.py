@@ -8,7 +8,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timezone
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,7 @@ MAX_LINE = 8 * MB
 MAX_SNIPPETS = 4 * MB
 MAX_NAME = 300
 
-_TIME = re.compile(r"2\d{3}-\d\d-\d\dT\d\d:\d\d:\d\dZ", re.ASCII)
+_TIME = re.compile(r"2\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(Z|[+-]\d\d:?\d\d)", re.ASCII)
 
 
 def checked_lines(path: Path) -> list[bytes]:
@@ -220,6 +220,6 @@ def _names(values: object) -> tuple[str, ...]:
 
 @lru_cache(maxsize=1024)
 def _time(text: str) -> str:
-    _require(bool(_TIME.fullmatch(_typed(text, str))), f"{text!r:.60} is not a time in UTC")
-    datetime.strptime(text, TIME_FORMAT)
-    return text
+    _require(bool(_TIME.fullmatch(_typed(text, str))), f"{text!r:.60} is not a time with its zone")
+    time = datetime.strptime(text.replace(" ", "T"), "%Y-%m-%dT%H:%M:%S%z")
+    return time.astimezone(timezone.utc).strftime(TIME_FORMAT)

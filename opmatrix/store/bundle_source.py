@@ -7,7 +7,7 @@ import hashlib
 import json
 import zlib
 from collections.abc import Collection, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from opmatrix.errors import InputError
@@ -79,9 +79,14 @@ class BundleSource:
 
 def _assemble(paragraphs: dict[str, list[int]], texts: list[bytes]) -> dict[str, str]:
     return {
-        variant: "".join(json.loads(texts[number])["text"] for number in numbers)
+        variant: "".join(_text(texts[number]) for number in numbers)
         for variant, numbers in paragraphs.items()
     }
+
+
+@lru_cache(maxsize=4096)
+def _text(line: bytes) -> str:
+    return str(json.loads(line)["text"])
 
 
 def folder_sources(folder: Path) -> list[BundleSource]:

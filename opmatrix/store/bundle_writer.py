@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gzip
 import os
-import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,7 +21,8 @@ VERSION = 1
 # Compression restarts at about one probe in this many, chosen by name. A changed result then alters
 # only its own stretch of the file, which git can store as a small difference.
 _RESTART_EVERY = 64
-_PARAGRAPH_END = re.compile(r"(?<=\n\n\n)")
+# Snippets share whole functions and classes, which two blank lines set apart.
+_PARAGRAPH_END = "\n\n\n"
 
 
 def write_bundle(path: Path, results: Results) -> None:
@@ -73,7 +73,8 @@ def _records(results: Results) -> Iterator[tuple[str, object, Json]]:
         for sheet in sheets:
             snippets = {}
             for variant, script in sorted(sheet.snippets.items()):
-                paragraphs = _PARAGRAPH_END.split(script)
+                *whole, rest = script.split(_PARAGRAPH_END)
+                paragraphs = [*(paragraph + _PARAGRAPH_END for paragraph in whole), rest]
                 for paragraph in paragraphs:
                     if paragraph not in texts:
                         texts[paragraph] = len(texts)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Protocol
 
 from opmatrix.model import ProbeInfo, Result, Setting
@@ -19,6 +21,18 @@ class Source(Protocol):
         """Its probes; with `mentioning`, at least those whose outcomes hold that name."""
 
     def sheets(self, place: Place, probes: Collection[str] | None) -> Iterable[Sheet]: ...
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Results hold no cycles, and searching a growing heap for some costs as much as building it."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 class Results:
@@ -51,6 +65,7 @@ class Results:
         """One for each stack, evidence and host, oldest release first."""
         return [dated.setting for dated in self.dated_settings()]
 
+    @_collector_paused()
     def current(
         self, probes: Collection[str] | None = None, stacks: Collection[str] | None = None
     ) -> list[Result]:
@@ -61,6 +76,7 @@ class Results:
                 found += sorted(transitions(sheets, setting)[1], key=lambda result: result.case)
         return found
 
+    @_collector_paused()
     def history(
         self, probes: Collection[str] | None = None, stacks: Collection[str] | None = None
     ) -> list[Result]:
@@ -90,6 +106,10 @@ class Results:
                 if (sheet := latest(sheets)).hash:
                     found[sheet.probe] = sheet.info()
         return dict(sorted(found.items()))
+
+    def probe_ids(self, stacks: Collection[str] | None = None, mentioning: str | None = None) -> set[str]:
+        """Quick, as nothing is parsed: it includes retired probes, and any whose outcomes hold that name."""
+        return set().union(*(self._probe_ids(setting, mentioning) for setting in self._settings_of(stacks)))
 
     def probe_info(self, probe: str, probe_hash: str) -> ProbeInfo | None:
         """The probe as it was when it had that hash."""

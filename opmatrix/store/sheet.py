@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from opmatrix.model import Case, Host, Outcome, ProbeInfo, Setting, Workaround
@@ -19,6 +19,10 @@ MAX_MESSAGE = 50_000
 
 Json = dict[str, Any]
 canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
+
+# Every stack has the same cases, so they are kept once.
+_shared_case = lru_cache(maxsize=1 << 15)(Case)
 
 
 def digest(text: str) -> str:
@@ -96,7 +100,7 @@ class Sheet:
                 stored.get("metrics", {}),
             )
             for case in stored["cases"]:
-                yield Case(self.probe, *case), outcome
+                yield _shared_case(self.probe, *case), outcome
 
     def info(self) -> ProbeInfo:
         workarounds = tuple(

@@ -148,11 +148,12 @@ def test_limits_of_size(monkeypatch, limit):
         TEXT,
         b"\xef\xbb\xbf" + TEXT.replace(b"\n", b"\r\n") + b"\r\n",
         TEXT.decode().encode("utf-16"),
+        TEXT.replace(b"T01:00:00Z", b" 06:30:00+05:30"),
         gzip.compress(
             "\n".join(json.dumps(json.loads(line), sort_keys=True) for line in TEXT.splitlines()).encode()
         ),
     ],
-    ids=["unpacked", "windows", "utf-16", "reformatted"],
+    ids=["unpacked", "windows", "utf-16", "offset", "reformatted"],
 )
 def test_ordinary_variants_give_the_same_results(tmp_path, content):
     (tmp_path / "variant").write_bytes(content)

@@ -175,6 +175,7 @@ def test_filters_order_and_reverse_look_up(db):
         assert [one.outcome for one in results.involving("Abs")] == [PASS, FALLBACK]
         assert [one.outcome for one in results.involving("RngReadAndSkip")] == [FAIL]
         assert results.involving("int64") == []
+        assert results.probe_ids(["0.10.0"]) == results.probe_ids(None, "RngReadAndSkip") == {"layers/Flip"}
 
 
 def test_the_default_reader_merges_shipped_and_local_results(db, tmp_path, monkeypatch):

@@ -4,7 +4,9 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -134,6 +136,20 @@ def test_an_export_to_a_full_disk_keeps_the_old_bundle(db):
     assert (finished.returncode, finished.stderr) == (3, f"opmatrix: cannot write {bundle}: File too large\n")
     assert bundle.read_bytes() == before
     assert not list(db.parent.glob("*.partial"))
+
+
+def test_a_read_only_folder_can_be_read():
+    # Root may write anywhere, so the reader gives up its rights once it has imported everything.
+    script = (
+        "import os, pathlib, sys; from opmatrix.store.reader import open_results\n"
+        "if not os.getuid(): os.setuid(65534)\n"
+        "with open_results(pathlib.Path(sys.argv[1])) as results: print(len(results.current()))"
+    )
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        database = record(Path(folder) / "a.sqlite", 1, PASS)
+        database.chmod(0o444)
+        database.parent.chmod(0o555)
+        assert subprocess.check_output([sys.executable, "-c", script, database], text=True) == "1\n"
 
 
 def newer(path):

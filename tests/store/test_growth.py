@@ -49,11 +49,12 @@ def commit(folder):
     return len(git(folder, "pack-objects", "--all", "--stdout", input=b""))
 
 
-def test_a_year_of_runs_does_not_grow_the_database(tmp_path):
+@pytest.mark.parametrize("nights", [100, pytest.param(YEAR, marks=pytest.mark.exhaustive)])
+def test_a_year_of_runs_does_not_grow_the_database(tmp_path, nights):
     database = tmp_path / "a.sqlite"
     first = night(database, 0)
     size = database.stat().st_size
-    last = [night(database, number) for number in range(1, YEAR)][-1]
+    last = [night(database, number) for number in range(1, nights)][-1]
     assert database.stat().st_size == size
     assert [span[1:] for span in story(database)] == [(first, last)] * 3
 
