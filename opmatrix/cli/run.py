@@ -1,7 +1,5 @@
 """`opmatrix run`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated, Optional
 

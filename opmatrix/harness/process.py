@@ -57,7 +57,7 @@ class Supervised:
         self._mark = uuid.uuid4().hex
         self._process: subprocess.Popen[bytes] | None = None
         self._reaper: Reaper | None = None
-        self._children: list[int] = []
+        self._children: list[psutil.Process] = []
         self._next_check = 0.0
         self._next_child_search = 0.0
 
@@ -129,7 +129,7 @@ class Supervised:
         """Bytes held by the process and the children last seen."""
         assert self._process is not None
         total = 0
-        for pid in (self._process.pid, *self._children):
+        for pid in (self._process.pid, *(child.pid for child in self._children)):
             with contextlib.suppress(OSError):
                 total += footprint(pid)
         return total
@@ -150,10 +150,16 @@ class Supervised:
         """Ask, then insist. Nothing that the process started outlives this call."""
         if self._process is None or self._reaper is None:
             return
+        if self._process.poll() is None:
+            self._find_children()
         signal_group(self._process.pid, signal.SIGTERM)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_GRACE)
         kill_family(self._process.pid, self._mark)
+        # macOS hides the environment, and so the mark, of the system's own programs.
+        for child in self._children:
+            with contextlib.suppress(psutil.Error):
+                child.kill()
         # A process that is stuck in the GPU's driver may outlast even SIGKILL.
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(30)
@@ -183,7 +189,7 @@ class Supervised:
     def _find_children(self) -> None:
         assert self._process is not None
         with contextlib.suppress(psutil.Error):
-            self._children = [child.pid for child in psutil.Process(self._process.pid).children(True)]
+            self._children = psutil.Process(self._process.pid).children(recursive=True)
 
 
 def _natural_ending(returncode: int) -> Ending:

@@ -40,6 +40,8 @@ class Reaper:
         clean_up = [sys.executable, "-I", __file__, str(group), mark, str(scratch)]
         self._shell = subprocess.Popen(
             ["/bin/sh", "-c", 'read -r dismissed || { kill -s KILL -- "-$4"; exec "$@"; }', "sh", *clean_up],
+            # If this process is itself supervised, its supervisor must not end the clean-up.
+            env={name: value for name, value in os.environ.items() if name != MARK},
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
