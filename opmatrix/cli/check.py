@@ -62,15 +62,15 @@ def command(
     from opmatrix.answers.check.run import check
     from opmatrix.stacks.catalog import select_stacks
 
-    chosen = select_stacks([metal or ""], [stack or ""]) if metal or stack else [None]
-    if len(chosen) != 1:
+    chosen = select_stacks([metal or ""], [stack or ""]) if metal or stack else []
+    if len(chosen) > 1:
         raise InputError("check runs on one stack: give one --metal or one --stack")
     arguments = list(words or ())
     report = check(
         Path(arguments.pop(0)) if arguments and not module else None,
         module=module,
         arguments=arguments,
-        stack=chosen[0],
+        stack=chosen[0].id if chosen else None,
         requirements=requirements or (),
         timeout=timeout,
         compare_cpu=compare_cpu,

@@ -20,7 +20,7 @@ from opmatrix.harness.limits import total_memory
 from opmatrix.harness.machine import gpu_claimed, kept_awake
 from opmatrix.harness.process import Supervised
 from opmatrix.paths import PACKAGE
-from opmatrix.stacks.catalog import Stack, newest_stack
+from opmatrix.stacks.catalog import newest_stack, stack_by_id
 from opmatrix.stacks.runtime import Runtime, prepare
 
 DEFAULT_TIMEOUT = 1800.0
@@ -31,7 +31,7 @@ def check(
     *,
     module: str | None = None,
     arguments: Sequence[str] = (),
-    stack: Stack | None = None,
+    stack: str | None = None,
     requirements: Sequence[str] = (),
     timeout: float = DEFAULT_TIMEOUT,
     compare_cpu: bool = False,
@@ -39,12 +39,12 @@ def check(
 ) -> CheckReport:
     """Execute a script, a module or a saved model, with the caller's rights, on the newest or given stack."""
     target = identify(path, module)
-    stack = stack or newest_stack()
+    chosen = stack_by_id(stack) if stack else newest_stack()
     if not (timeout > 0 and math.isfinite(timeout)):
         raise InputError("--timeout must be a number of seconds above 0")
     if compare_cpu and target.kind != "model":
         raise InputError("--compare-cpu needs a .keras model or a SavedModel")
-    runtime = prepare(stack)
+    runtime = prepare(chosen)
     if compare_cpu and runtime.standin_hash and not runtime.variables.get(FAULTS_VARIABLE):
         raise InputError(
             "--compare-cpu needs a Mac: a simulation computes on the CPU, so it would always agree"
@@ -65,7 +65,7 @@ def check(
     for event in events:
         if event["event"] == "refused":
             raise InputError(event["message"])
-    return conclude(events, ending, derive_evidence(events[0], stack.metal, runtime.standin_hash), stack)
+    return conclude(events, ending, derive_evidence(events[0], chosen.metal, runtime.standin_hash), chosen)
 
 
 def _start(
