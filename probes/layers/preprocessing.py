@@ -1,13 +1,5 @@
 """Layers that prepare numbers, categories, text and sound. Those for images are under augmentation/."""
 
-from __future__ import annotations
-
-import tensorflow as tf
-
-from opmatrix.worker.api import Built, excuse, probe
-
-from .._arrays import normal
-from .._keras import layer_apis
 from .._layers import ids, inner, layer
 
 WORDS = [["fig"], ["plum"], ["sloe"]]
@@ -26,27 +18,3 @@ layer("TextVectorization", [["Fig, plum"], ["sloe"]], gradient=False, vocabulary
 
 layer("MelSpectrogram", (2, 64), fft_length=16, sequence_stride=8, num_mel_bins=4)
 layer("STFTSpectrogram", (2, 32, 1), frame_length=8, frame_step=4, fft_length=8, window=None)
-
-
-@probe("layers/Lambda", apis=layer_apis("Lambda"))
-def square() -> Built:
-    wrapped = tf.keras.layers.Lambda(tf.square)
-
-    def work(x: tf.Tensor) -> list[tf.Tensor]:
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            y = wrapped(x)
-        return [y, tape.gradient(y, x)]
-
-    return work, [normal((5, 3))]
-
-
-for reason, names in {
-    "a base class, which computes nothing": ["AbstractRNNCell", "Layer", "PreprocessingLayer", "Wrapper"],
-    "stands for a model's input, and computes nothing": ["InputLayer"],
-    "needs another Keras back end than TensorFlow": ["FlaxLayer", "JaxLayer", "TorchModuleWrapper"],
-    "runs the ops of a SavedModel: try yours with `opmatrix check`": ["TFSMLayer"],
-    "runs the ops of its feature columns, which the preprocessing layers replace": ["DenseFeatures"],
-}.items():
-    for name in names:
-        excuse(f"layers/{name}", reason, apis=layer_apis(name))
