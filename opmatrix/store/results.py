@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
-from opmatrix.model import ProbeInfo, Result, Setting
+from opmatrix.model import STACK_CASE, ProbeInfo, Result, Setting
 from opmatrix.store.sheet import DatedSetting, Place, Sheet, combine, release_order
 from opmatrix.store.timeline import latest, transitions
 
@@ -109,7 +109,8 @@ class Results:
 
     def probe_ids(self, stacks: Collection[str] | None = None, mentioning: str | None = None) -> set[str]:
         """Quick, as nothing is parsed: it includes retired probes, and any whose outcomes hold that name."""
-        return set().union(*(self._probe_ids(setting, mentioning) for setting in self._settings_of(stacks)))
+        found = (self._probe_ids(setting, mentioning) for setting in self._settings_of(stacks))
+        return set().union(*found) - {STACK_CASE.probe}
 
     def probe_info(self, probe: str, probe_hash: str) -> ProbeInfo | None:
         """The probe as it was when it had that hash."""
