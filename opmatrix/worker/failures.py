@@ -37,7 +37,7 @@ _UNSUPPORTED = re.compile(
     re.IGNORECASE,
 )
 _STACK_FRAME = re.compile(r'^( *)File "[^\n]*", line \d+[^\n]*\n(?:\1 +\S[^\n]*\n)*\n?', re.MULTILINE)
-_FUNCTION_COUNTER = re.compile(r"(__(?:inference|forward|backward)_\w+?)(?:_\d+)+\b")
+_FUNCTION_COUNTER = re.compile(r"(__(?:inference|forward|backward)_[\w<>]+?)(?:_\d+)+\b")
 _SOURCE_FOLDER = re.compile(r"/[^\s\"'(]*/(?=site-packages/|probes/|opmatrix/worker/)")
 
 
