@@ -70,6 +70,18 @@ def tied_to_an_op_without_a_kernel(op, result, stack, verdict):
     return outcome.status != "pass" and bool(tied)
 
 
+def follows_its_input(op, result, stack, verdict):
+    """In a graph, an op that only reads a shape goes where its input is, to save a copy."""
+    reads_a_shape = op in ("Rank", "Shape", "Size") and result.case.mode == "graph"
+    return reads_a_shape and _left_on_cpu(result.outcome, verdict)
+
+
+def no_variable_of_that_dtype(op, result, stack, verdict):
+    """The GPU cannot hold the variable, so whatever uses it stays on the CPU."""
+    homeless = not declared.has_kernel("VarHandleOp", result.case.dtype, stack)
+    return homeless and bool(re.search("Variable|^Resource", op)) and _left_on_cpu(result.outcome, verdict)
+
+
 def host_memory_covers_all_or_some(op, result, stack, verdict):
     """The tables name a kernel's arguments in host memory. Only the OpDef tells if that is all of them."""
     both_placed = {result.outcome.reason, verdict.reason} == {None, "host-kernel"}
@@ -95,6 +107,8 @@ RULES = (
     int32_stays_on_the_host,
     cpu_kernel_has_priority,
     tied_to_an_op_without_a_kernel,
+    follows_its_input,
+    no_variable_of_that_dtype,
     host_memory_covers_all_or_some,
     another_attr_rules_the_kernel_out,
     its_api_asks_for_the_cpu,
