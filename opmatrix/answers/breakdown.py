@@ -62,7 +62,8 @@ def _verdict(cell: Cell) -> str:
         text += f", in {listing(modes)} mode"
     if cell.evidence == "measured":
         text += f", on {'; '.join(sorted({str(result.setting.host) for result in worst}))}"
-    if culprits := sorted({result.outcome.culprit for result in worst if result.outcome.culprit}):
+    culprits = sorted({result.outcome.culprit for result in worst if result.outcome.culprit})
+    if culprits and cell.grade == "fail":
         text += f"; culprit {listing(culprits)}"
     if any(result.outcome.flaky for result in worst):
         text += "; flaky"

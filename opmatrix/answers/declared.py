@@ -35,10 +35,11 @@ def plugin_ops(stack: Stack) -> list[str]:
     return sorted(_plugin_by_op(stack.metal, stack.python))
 
 
-def plugin_kernels(op: str, stack: Stack) -> list[tables.Kernel]:
+@cache
+def plugin_kernels(op: str, stack: Stack) -> tuple[tables.Kernel, ...]:
     """The plugin's registrations for `op`, without those that no node can match."""
     kernels = _plugin_by_op(stack.metal, stack.python).get(op, ())
-    return [kernel for kernel in kernels if why_dead(kernel, stack.tensorflow) is None]
+    return tuple(kernel for kernel in kernels if why_dead(kernel, stack.tensorflow) is None)
 
 
 def plugin_dtypes(op: str, stack: Stack) -> list[str]:

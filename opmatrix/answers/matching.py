@@ -45,7 +45,7 @@ def match_pieces(pieces: Iterable[str]) -> list[Hit]:
     def scan(text: str, start: int, stop: int) -> None:
         signs.update(name for name, marks in patterns["signs"].items() if any(m in text for m in marks))
         for rule in patterns["rules"]:
-            for excerpt in _excerpts(rule, text, start, stop, window):
+            for excerpt in dict.fromkeys(_excerpts(rule, text, start, stop, window)):
                 if len(hits[rule["id"]]) < MOST_HITS_PER_RULE:
                     hits[rule["id"]].update(dict.fromkeys(_read(rule, excerpt)))
 

@@ -30,7 +30,7 @@ def precedent_for_culprit(
     op: str, dtype: str | None, node: str, results: Results, stack: Stack | None
 ) -> Precedent | None:
     """Probes whose names occur in the failing `node`'s name are tried first."""
-    stacks = stack and [stack.id]
+    stacks = [stack.id] if stack else None
     suspects = results.probe_ids(stacks, mentioning=op)
     failing = suspects & results.probe_ids(stacks, mentioning="fail") | suspects & {f"ops/{op}"}
     found = []

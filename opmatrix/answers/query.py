@@ -101,13 +101,27 @@ def query(name: str | None, results: Results, only: Filter, *, fill_gaps: bool =
 
 
 def neighbours(op: str, results: Results) -> Neighbours:
-    """Searched for in the newest stack and the oldest: Keras changed which ops it uses in between."""
-    stacks = [setting.stack for setting in results.settings()]
-    sample = set(stacks[:1] + stacks[-1:])
-    suspects = {probe for probe in results.probe_ids(sample, mentioning=op) if not probe.startswith("ops/")}
-    users = users_by_op(results.current(suspects, sample)).get(op, [])
-    misplaced = results.current(results.probe_ids(sample, mentioning="colocation"), sample)
+    """Reading every stack's results would take seconds, so each probe is read on one or two."""
+    stacks = list(dict.fromkeys(setting.stack for setting in results.settings()))
+    users = users_by_op(_first_mentions(op, stacks[::-1], results, with_ops=False)).get(op, [])
+    # Keras changed which ops it uses, so a probe's oldest failure can have another culprit than its newest.
+    misplaced = _first_mentions("colocation", stacks, results) + _first_mentions(
+        "colocation", stacks[-1:], results
+    )
     return Neighbours(users, culprits_behind(misplaced).get(op, {}))
+
+
+def _first_mentions(word: str, stacks: list[str], results: Results, *, with_ops: bool = True) -> list[Result]:
+    """Each probe's results on the first of `stacks` on which they hold `word`."""
+    seen: set[str] = set()
+    found = []
+    for stack in stacks:
+        probes = results.probe_ids([stack], mentioning=word) - seen
+        seen |= probes
+        found += results.current(
+            [probe for probe in probes if with_ops or not probe.startswith("ops/")], [stack]
+        )
+    return found
 
 
 def rows(entries: Sequence[Entry]) -> Iterator[dict[str, object]]:

@@ -20,7 +20,11 @@ _VERBS = {
     "pass": "runs on the GPU",
     "pipeline": "runs on the CPU in tf.data, as on every platform,",
 }
-_DECLARED_VERBS = dict.fromkeys(VERDICTS, "has no GPU kernel") | {"pass": "has a GPU kernel"}
+_VERBS_BY_EVIDENCE = {
+    "measured": _VERBS,
+    "simulated": _VERBS | {"pass": "placed on the GPU"},
+    "declared": dict.fromkeys(VERDICTS, "has no GPU kernel") | {"pass": "has a GPU kernel"},
+}
 
 
 @dataclass(frozen=True)
@@ -120,7 +124,7 @@ def _release_stack(stack: str, timeline: Timeline) -> str:
 
 
 def _story(timeline: Timeline, evidence: str, tested: int) -> str:
-    verbs = _DECLARED_VERBS if evidence == "declared" else _VERBS
+    verbs = _VERBS_BY_EVIDENCE[evidence]
     spans = _spans(timeline)
     clauses = []
     for index, (name, run) in enumerate(spans):

@@ -68,11 +68,11 @@ def _print_cases(title: str, changes: list[Change]) -> None:
     groups: dict[tuple[bool, str], set[str]] = {}
     for before, after in changes:
         failure = next((side.outcome for side in (before, after) if side.outcome.status == "fail"), None)
-        label = f"from {_WORDS[before.outcome.status]} to {_WORDS[after.outcome.status]}"
+        label = f"was {_WORDS[before.outcome.status]}, now {_WORDS[after.outcome.status]}"
         if failure:
             # An op that is its own culprit needs no heading to itself.
             own = after.case.probe == f"ops/{failure.culprit}"
-            label += f", {failure.reason if own else failure.culprit or failure.reason}"
+            label += f"; cause: {'the op itself' if own else failure.culprit or failure.reason}"
         groups.setdefault((not failure, f"{label} ({after.setting.evidence}):"), set()).add(after.case.probe)
     for (_, label), names in sorted(groups.items()):
         say(label, 2)

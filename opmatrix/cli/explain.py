@@ -78,16 +78,13 @@ def _print_finding(finding: Finding) -> None:
         say(" ".join(finding.notes), _MARGIN, "Details")
     if finding.kind == "no-kernel" and finding.culprit:
         say(finding.fixed_in or "no release, as far as the kernel tables show", _MARGIN, "Fixed in")
+    # XLA has several causes, and the probe that matched shows only one.
+    if not finding.workarounds or finding.kind == "xla":
+        untried = finding.kind in ("no-kernel", "rejected") and not finding.cut_short
+        say(finding.advice + " (General advice; no run confirms it.)" * untried, _MARGIN, "Advice")
     if finding.workarounds:
         heading(f"What mended the same failure in {finding.probe}:")
         say_offers(finding.workarounds)
-    else:
-        untried = (
-            " (General advice; no run confirms it.)"
-            if finding.kind in ("no-kernel", "xla", "rejected")
-            else ""
-        )
-        say(finding.advice + untried * (not finding.cut_short), _MARGIN, "Advice")
     if finding.upgrade_to:
         _print_target(finding.upgrade_to)
     if finding.known_issues:

@@ -90,7 +90,7 @@ def _print_entry(entry: Entry, around: Neighbours, only: Filter) -> None:
 
 def _print_culprits(op: str, around: Neighbours) -> None:
     say(
-        f"If an error names {op}, it is probably innocent: TensorFlow names it when another op has no GPU "
+        f"If an error names {op}, it is often innocent: TensorFlow names it when another op has no GPU "
         "kernel. `opmatrix explain` finds that op in your error. The real culprits seen behind it:"
     )
     for culprit, probes in list(around.culprits.items())[:_MOST_NAMES]:
@@ -123,7 +123,10 @@ def _print_remedies(entry: Entry, only: Filter) -> None:
     for stack in reversed(all_stacks()):
         if sources := {source: to for source, to in targets.items() if to.stack == stack.id}:
             evidence = listing(sorted({to.evidence for to in sources.values()}))
+            partly = "" if all(to.status == "pass" for to in sources.values()) else ", partly on the CPU"
             say(
-                f"From {release_ranges(sources)}, upgrade to {stack.id}, where it ran ({evidence}):", 4, "  -"
+                f"From {release_ranges(sources)}, upgrade to {stack.id}: it ran there{partly} ({evidence}):",
+                4,
+                "  -",
             )
             print(f"    {install_line(stack)}")

@@ -123,7 +123,7 @@ def test_query_leads_with_an_ops_innocence(run):
     assert (
         text.index("innocent")
         < text.index("ResourceApplyAdamWithAmsgrad, in optimizers/Adam")
-        < text.index("Runs on")
+        < text.index("Placed on")
     )
 
 
