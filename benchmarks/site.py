@@ -84,19 +84,33 @@ def _home_page(browser: Browser, home: Path) -> list[Figure]:
     rows = page.inner_text("#count")
     times = dict(item for name, value in FILTERS for item in _time_filter(page, name, value).items())
     slowest = max(times, key=times.__getitem__)
+    note = f"{slowest}, median of {REPEATS}; at most {max(cpu for _, cpu in times.values()):.0f} ms of CPU"
     return [
         Figure("home page, gzipped", weight / 1000, 300, "KB", f"{len(loaded)} files, {rows}"),
-        Figure("slowest filter", times[slowest], 100, "ms", f"{slowest}, median of {REPEATS}"),
+        Figure("slowest filter", times[slowest][0], 100, "ms", note),
     ]
 
 
-def _time_filter(page: Page, name: str, value: object) -> dict[str, float]:
-    """A value that these results do not offer is left out."""
-    rounds = [[page.evaluate(_TIME_ONE_CHANGE, [name, to]) for to in (value, "")] for _ in range(REPEATS)]
-    if any(None in pair for pair in rounds):
-        return {}
-    setting, clearing = map(statistics.median, zip(*rounds))
-    return {f"setting {name}={value}": setting, f"clearing {name}={value}": clearing}
+def _time_filter(page: Page, name: str, value: object) -> dict[str, tuple[float, float]]:
+    """Milliseconds by the clock and of the page's thread; none for a value that the page lacks."""
+    session = page.context.new_cdp_session(page)
+    session.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def busy() -> float:
+        metrics = session.send("Performance.getMetrics")["metrics"]
+        return 1000 * next(float(one["value"]) for one in metrics if one["name"] == "TaskDuration")
+
+    samples: dict[str, list[tuple[float, float]]] = {}
+    for _ in range(REPEATS):
+        for action, to in (("setting", value), ("clearing", "")):
+            before = busy()
+            if (took := page.evaluate(_TIME_ONE_CHANGE, [name, to])) is not None:
+                samples.setdefault(f"{action} {name}={value}", []).append((took, busy() - before))
+    session.detach()
+    return {
+        label: (statistics.median(took for took, _ in found), statistics.median(cpu for _, cpu in found))
+        for label, found in samples.items()
+    }
 
 
 def main() -> int:

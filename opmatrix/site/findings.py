@@ -9,7 +9,7 @@ from typing import NamedTuple
 from opmatrix.answers.cells import grade
 from opmatrix.answers.releases import release_order
 from opmatrix.answers.wording import describe
-from opmatrix.model import EVIDENCE, Result
+from opmatrix.model import EVIDENCE, Case, Result
 from opmatrix.site.case_table import dtype_order
 from opmatrix.site.verdicts import source, spans
 
@@ -97,6 +97,7 @@ def _findings(results: Iterable[Result], stacks: Sequence[str]) -> list[Finding]
         outcome, setting = result.outcome, result.setting
         key = (source(setting), describe(outcome, setting.evidence), outcome.culprit or "")
         groups.setdefault(key, []).append(result)
+    in_order = sorted(groups.items(), key=lambda item: min(map(_ordinariness, item[1])))
     return [
         Finding(
             description=description,
@@ -107,7 +108,7 @@ def _findings(results: Iterable[Result], stacks: Sequence[str]) -> list[Finding]
             extents=extents(group, stacks),
             examples=_examples(group, 1 if culprit else _MOST_TEXTS),
         )
-        for (origin, description, culprit), group in sorted(groups.items(), key=lambda item: item[0])
+        for (origin, description, culprit), group in in_order
     ]
 
 
@@ -121,6 +122,6 @@ def _examples(results: Sequence[Result], most: int) -> list[Result]:
     return sorted(examples, key=lambda result: release_order(result.setting.stack), reverse=True)[:most]
 
 
-def _ordinariness(result: Result) -> tuple[object, ...]:
+def _ordinariness(result: Result) -> tuple[int, bool, tuple[int, str], Case]:
     case = result.case
     return EVIDENCE.index(result.setting.evidence), case.variant != "default", dtype_order(case.dtype), case

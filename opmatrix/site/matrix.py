@@ -93,7 +93,8 @@ class Matrix:
         return self._cells((int(bool(cell and cell.disagreements)), *sorted(numbers)))
 
     def rows(self) -> list[Row]:
-        return sorted(self._rows, key=lambda row: (probe_order(row.probe), row.probe))
+        """By family and name, with TensorFlow's internal ops, such as _FusedMatMul, after the public ones."""
+        return sorted(self._rows, key=lambda row: (probe_order(row.probe.replace("/_", "/~")), row.probe))
 
     def choices(self) -> dict[str, list[str]]:
         """What the dtype, mode and host filters offer."""

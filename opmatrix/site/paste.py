@@ -1,4 +1,4 @@
-"""What the paste box needs in the browser: `explain`'s own patterns and words, and where each culprit leads."""
+"""What the paste box needs: `explain`'s own patterns and words, and where each culprit leads."""
 
 from __future__ import annotations
 

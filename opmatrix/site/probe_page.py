@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from opmatrix.answers.cells import Cell, Disagreement, grade, is_workaround, worst_grade
 from opmatrix.answers.known_issues import KnownIssue, issues_for_probe
-from opmatrix.answers.remedies import Offer, Upgrade, offers, upgrades
+from opmatrix.answers.remedies import Offer, Upgrade, merged, offers, upgrades
 from opmatrix.answers.since import Answer, answers
 from opmatrix.answers.wording import describe
 from opmatrix.model import Result
@@ -35,7 +35,7 @@ class Speed(NamedTuple):
 
 class Launches(NamedTuple):
     case: str
-    count: int
+    launched: int
     source: str
     releases: str
 
@@ -83,7 +83,8 @@ def probe_page(record: Record, cells: dict[str, Cell], stacks: Sequence[str]) ->
         caveats=findings.caveats(counted, stacks),
         disagreements=[one for cell in cells.values() for one in cell.disagreements],
         workarounds=[
-            (offer, _workaround_snippet(offer, record)) for offer in offers(record.run, record.workarounds)
+            (offer, _workaround_snippet(offer, record))
+            for offer in merged(offers(record.run, record.workarounds))
         ],
         upgrades=[(upgrade, spans(where, stacks)) for upgrade, where in mended.items()],
         reports=issues_for_probe(record.info.id),

@@ -1,4 +1,4 @@
-"""What the pages about releases show: each stack's totals, its kernels, and the TensorFlows that it loads with."""
+"""For the pages about releases: each stack's totals and kernels, and what it loads with."""
 
 from __future__ import annotations
 

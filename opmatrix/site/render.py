@@ -19,9 +19,9 @@ from opmatrix.store.scrub import scrub
 _FOLDER = Path(__file__).parent
 _NAVIGATION = (
     ("index.html", "Matrix"),
-    ("paste.html", "Paste your error"),
+    ("paste.html", "Paste error"),
     ("releases.html", "Releases"),
-    ("pairs.html", "TensorFlow versions"),
+    ("pairs.html", "Pairs"),
     ("method.html", "Method"),
     ("data.html", "Data"),
 )

@@ -26,7 +26,7 @@ def fallback(op):
 
 def colocation(culprit, named):
     message = (
-        f"Cannot assign a device for operation model/{named}: Could not satisfy explicit device specification\n"
+        f"Cannot assign a device for operation model/{named}: Could not satisfy it\n"
         f"Colocation Debug Info:\n{culprit}: CPU \n_Arg: GPU CPU \n  File /Users/annak/project/train.py"
     )
     return Outcome("fail", "colocation", culprit, "float32", message=message)

@@ -18,7 +18,8 @@ from tests.site.sample import MARKUP
 EXPLAIN_CASES = json.loads((Path(__file__).parents[1] / "answers/explain_cases.json").read_text("utf-8"))
 PAGES = (
     "index.html?family=layers", "optimizers/Adam.html", "layers/Dense.html", "releases.html",
-    "releases/0.5.0.html", "compare/0.5.1...0.6.0.html", "pairs.html", "paste.html", "method.html", "data.html",
+    "releases/0.5.0.html", "compare/0.5.1...0.6.0.html", "pairs.html", "paste.html", "method.html",
+    "data.html",
 )  # fmt: skip
 
 
@@ -99,7 +100,8 @@ def test_the_browser_paints_every_cell_as_the_build_did(visit, site):
     page.evaluate(show_all)
     built, painted = page.evaluate(
         """(html) => [new DOMParser().parseFromString(html, "text/html"), document].map((one) =>
-             [...one.querySelectorAll("#matrix td")].map((td) => [td.className, td.title, td.textContent].join()))""",
+             [...one.querySelectorAll("#matrix td")]
+               .map((td) => [td.className, td.title, td.textContent].join()))""",
         (site / "index.html").read_text(),
     )
     assert len(built) > 3000

@@ -85,7 +85,7 @@ def test_every_link_leads_somewhere_and_every_page_is_linked(site):
         ("augmentation/RandomFlip.html", "reproduce", "'float32', 'dataset' print(1 < 2, 'version old of"),
         ("augmentation/RandomFlip.html", "history", "No verdict has changed"),
         ("optimizers/Adam.html", "dtypes", "Case 0.5.0 to 0.5.1 1.1.0 1.2.0 float32 GPU sim"),
-        ("optimizers/Adam.html", "dtypes", "float32 amsgrad Fail sim GPU sim GPU sim"),
+        ("optimizers/Adam.html", "dtypes", "amsgrad float32 Fail sim GPU sim GPU sim"),
         ("optimizers/Adam.html", "speed", "No step time has been measured"),
         ("workloads/slice-assign.html", "workarounds", "Create the variable on the CPU. Mends default."),
         ("workloads/slice-assign.html", "workarounds", "Ran on 0.5.0 to 0.5.1, 1.1.0, 1.2.0 (simulated)"),

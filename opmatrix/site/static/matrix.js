@@ -2,7 +2,7 @@
 "use strict";
 
 (() => {
-  const PAGE = 40;
+  const PAGE = 25;
   const SELECTS = ["family", "status", "dtype", "mode", "evidence", "host"];
   const byId = (id) => document.getElementById(id);
   const data = JSON.parse(byId("matrix-data").textContent);
@@ -84,10 +84,10 @@
   function passesFilters(row) {
     if (state.family && row.group.family !== state.family) return false;
     if (state.evidence === "reported" && !row.reports) return false;
-    if (!state.status && !state.changed && lens(state) === lens({})) return true;
-    const found = row.cells.map(verdict).filter(Boolean);
-    return found.some((one) => !state.status || one.grades.includes(state.status))
-      && (!state.changed || found.some((one) => one.changed));
+    const anyCell = (test) => row.cells.some((cell) => verdict(cell) && test(verdict(cell)));
+    if (state.changed && !anyCell((found) => found.changed)) return false;
+    if (state.status) return anyCell((found) => found.grades.includes(state.status));
+    return !(state.dtype || state.mode || state.evidence || state.host) || anyCell(() => true);
   }
 
   function rank(row, query) {
@@ -213,6 +213,8 @@
   readAddress();
   table.classList.add("live");
   const frame = table.parentElement;
-  new ResizeObserver(() => frame.classList.toggle("fits", table.offsetWidth <= frame.clientWidth)).observe(frame);
+  const fit = () => frame.classList.toggle("fits", table.offsetWidth <= frame.clientWidth);
+  fit();
+  addEventListener("resize", fit);
   if (!state.q && Object.values(state).some(Boolean)) form.scrollIntoView();
 })();
