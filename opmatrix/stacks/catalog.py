@@ -60,8 +60,7 @@ class Stack:
 
 def all_stacks() -> list[Stack]:
     """Every stack, oldest first."""
-    catalog = _read_catalog()
-    return [_stack(entry, catalog["tensorflow"][entry["tensorflow"]]) for entry in catalog["stacks"]]
+    return list(_stacks())
 
 
 def default_stack(metal: str) -> Stack:
@@ -125,6 +124,12 @@ def _stack(entry: Mapping[str, str], companions: Mapping[str, Any]) -> Stack:
         before=companions["before"].isoformat(),
         mends=tuple(Mend(**mend) for mend in companions.get("mends", ())),
     )
+
+
+@functools.cache
+def _stacks() -> tuple[Stack, ...]:
+    catalog = _read_catalog()
+    return tuple(_stack(entry, catalog["tensorflow"][entry["tensorflow"]]) for entry in catalog["stacks"])
 
 
 @functools.cache
