@@ -26,18 +26,15 @@ _OFFLINE = [
 ]
 
 
-def find_chromium() -> str | None:
-    """The program that OPMATRIX_CHROMIUM names, or else one in a usual place."""
-    chosen = os.environ.get("OPMATRIX_CHROMIUM")
-    return next(filter(None, map(shutil.which, [chosen] if chosen else _USUAL)), None)
-
-
 @contextmanager
 def chromium() -> Iterator[Browser]:
-    program = find_chromium()
-    if program is None:
-        raise EnvironmentBroken("no Chromium found; install it, or set OPMATRIX_CHROMIUM to its path")
+    """The program that OPMATRIX_CHROMIUM names, or else one in a usual place, or else Playwright's."""
     with sync_playwright() as playwright:
+        chosen = os.environ.get("OPMATRIX_CHROMIUM")
+        candidates = [chosen] if chosen else [*_USUAL, playwright.chromium.executable_path]
+        program = next(filter(None, map(shutil.which, candidates)), None)
+        if program is None:
+            raise EnvironmentBroken("no Chromium found; install it, or set OPMATRIX_CHROMIUM to its path")
         browser = playwright.chromium.launch(executable_path=program, args=[*_OFFLINE, "--disable-gpu"])
         try:
             yield browser

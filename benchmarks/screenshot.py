@@ -15,8 +15,8 @@ PICTURE = Path(__file__).resolve().parent.parent / "docs" / "site.png"
 
 def take(db: Path | None, picture: Path) -> None:
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1320, "height": 800}, color_scheme="light")
-        page.goto(f"{build_site(db, Path(folder)).as_uri()}?q=random")
+        page = browser.new_page(viewport={"width": 1320, "height": 960}, color_scheme="light")
+        page.goto(build_site(db, Path(folder)).as_uri())
         page.screenshot(path=picture)
 
 

@@ -19,6 +19,7 @@ from opmatrix.site.downloads import MATRIX_FIELDS, RESULT_FIELDS
 from opmatrix.site.matrix import family_and_name
 from opmatrix.site.output import File, write_site
 from opmatrix.site.paste import paste_data
+from opmatrix.site.probe_page import advice_by_culprit
 from opmatrix.site.releases import kernel_counts, pair_rows
 from opmatrix.site.render import Renderer, static_files
 from opmatrix.site.survey import Survey
@@ -96,13 +97,20 @@ class _Site:
 
     def _probe_pages(self) -> Iterator[File]:
         survey = self._survey
-        behind = culprits_behind(survey.failures)
+        behind, advice = culprits_behind(survey.failures), advice_by_culprit(survey.pages)
         for page in survey.pages:
             family, name = family_and_name(page.id)
-            users = sorted(survey.users.get(page.op or "", ()), key=probe_order)
-            culprits = behind.get(page.op or "", {})
-            values = {"page": page, "family": family, "name": name, "users": users, "behind": culprits}
-            yield self._page(survey.paths[page.id], "probe.html", **values)
+            op = page.op or ""
+            yield self._page(
+                survey.paths[page.id],
+                "probe.html",
+                page=page,
+                family=family,
+                name=name,
+                users=sorted(survey.users.get(op, ()), key=probe_order),
+                behind=behind.get(op, {}),
+                borrowed=advice.get(op, {}),
+            )
 
     def _release_pages(self) -> Iterator[File]:
         survey = self._survey

@@ -26,12 +26,14 @@ class Extent(NamedTuple):
 
 @dataclass(frozen=True)
 class Finding:
-    description: str
+    descriptions: list[str]
     source: str
     culprit: str | None
     culprit_dtypes: list[str]
     flaky: bool
     extents: list[Extent]
+    # Each variant and stack on which it was seen.
+    places: set[tuple[str, str]]
     # Results with distinct messages, the most telling first.
     examples: list[Result]
 
@@ -92,34 +94,42 @@ def extents(results: Iterable[Result], stacks: Sequence[str]) -> list[Extent]:
 
 
 def _findings(results: Iterable[Result], stacks: Sequence[str]) -> list[Finding]:
+    """One for each culprit, or without one for each reason; those of ordinary use come first."""
     groups: dict[tuple[str, str, str], list[Result]] = {}
     for result in results:
         outcome, setting = result.outcome, result.setting
-        key = (source(setting), describe(outcome, setting.evidence), outcome.culprit or "")
-        groups.setdefault(key, []).append(result)
-    in_order = sorted(groups.items(), key=lambda item: min(map(_ordinariness, item[1])))
-    return [
-        Finding(
-            description=description,
-            source=origin,
-            culprit=culprit or None,
-            culprit_dtypes=sorted({r.outcome.culprit_dtype or "" for r in group} - {""}, key=dtype_order),
-            flaky=any(result.outcome.flaky for result in group),
-            extents=extents(group, stacks),
-            examples=_examples(group, 1 if culprit else _MOST_TEXTS),
-        )
-        for (origin, description, culprit), group in in_order
-    ]
+        cause = "" if outcome.culprit and outcome.status == "fail" else describe(outcome, setting.evidence)
+        groups.setdefault((source(setting), cause, outcome.culprit or ""), []).append(result)
+    in_order = sorted(groups.values(), key=lambda group: min(map(_ordinariness, group)))
+    return [_finding(group, stacks) for group in in_order]
 
 
-def _examples(results: Sequence[Result], most: int) -> list[Result]:
-    by_text: dict[str, list[Result]] = {}
+def _finding(group: Sequence[Result], stacks: Sequence[str]) -> Finding:
+    first = group[0]
+    return Finding(
+        descriptions=sorted({describe(result.outcome, result.setting.evidence) for result in group}),
+        source=source(first.setting),
+        culprit=first.outcome.culprit,
+        culprit_dtypes=sorted({r.outcome.culprit_dtype or "" for r in group} - {""}, key=dtype_order),
+        flaky=any(result.outcome.flaky for result in group),
+        extents=extents(group, stacks),
+        places={(result.case.variant, result.setting.stack) for result in group},
+        examples=_examples(group),
+    )
+
+
+def _examples(results: Sequence[Result]) -> list[Result]:
+    by_text: dict[str | None, list[Result]] = {}
     for result in results:
-        if result.outcome.message:
-            # With a culprit, the texts differ only in node names and paths.
-            by_text.setdefault(result.outcome.message[:100] if most > 1 else "", []).append(result)
+        outcome = result.outcome
+        if outcome.message:
+            # With one culprit and reason, the texts differ only in node names and paths.
+            by_text.setdefault(outcome.reason if outcome.culprit else outcome.message[:100], []).append(
+                result
+            )
     examples = sorted(map(most_telling, by_text.values()), key=_ordinariness)
-    return sorted(examples, key=lambda result: release_order(result.setting.stack), reverse=True)[:most]
+    examples.sort(key=lambda result: release_order(result.setting.stack), reverse=True)
+    return examples[:_MOST_TEXTS]
 
 
 def _ordinariness(result: Result) -> tuple[int, bool, tuple[int, str], Case]:

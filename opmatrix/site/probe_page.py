@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 from opmatrix.answers.cells import Cell, Disagreement, grade, is_workaround, worst_grade
 from opmatrix.answers.known_issues import KnownIssue, issues_for_probe
 from opmatrix.answers.remedies import Offer, Upgrade, merged, offers, upgrades
 from opmatrix.answers.since import Answer, answers
+from opmatrix.answers.usage import probe_order
 from opmatrix.answers.wording import describe
 from opmatrix.model import Result
 from opmatrix.site import findings
@@ -94,6 +96,18 @@ def probe_page(record: Record, cells: dict[str, Cell], stacks: Sequence[str]) ->
         launches=_launches(counted, stacks),
         snippets=_snippets(counted, record),
     )
+
+
+def advice_by_culprit(pages: Iterable[ProbePage]) -> dict[str, dict[str, list[str]]]:
+    """For each op, the advice that mended a failure which it caused, with the other probes that show it."""
+    found: dict[str, dict[str, list[str]]] = {}
+    for page in sorted(pages, key=lambda page: probe_order(page.id)):
+        for offer, _ in page.workarounds:
+            mended = set(product(offer.mends, offer.stacks))
+            for op in {failure.culprit for failure in page.failures if failure.places & mended}:
+                if op and op != page.op:
+                    found.setdefault(op, {}).setdefault(offer.advice, []).append(page.id)
+    return found
 
 
 def _seen(history: Sequence[Result]) -> tuple[str, str] | None:

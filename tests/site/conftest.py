@@ -3,7 +3,8 @@ from datetime import date
 
 import pytest
 
-from benchmarks.browser import chromium, find_chromium
+from benchmarks.browser import chromium
+from opmatrix.errors import EnvironmentBroken
 from opmatrix.site.build import build_site
 from tests.site.sample import write_sample
 
@@ -24,10 +25,13 @@ def site(sample_db, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    if find_chromium() is None and not os.environ.get("CI"):
-        pytest.skip("needs Chromium: install it, or set OPMATRIX_CHROMIUM to its path")
-    with chromium() as started:
-        yield started
+    try:
+        with chromium() as started:
+            yield started
+    except EnvironmentBroken as missing:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(missing))
 
 
 @pytest.fixture(scope="module")
