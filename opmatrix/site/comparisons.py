@@ -9,11 +9,11 @@ from typing import NamedTuple
 from opmatrix.answers.cells import is_workaround
 from opmatrix.answers.diff import Diff, diff
 from opmatrix.answers.usage import probe_order
-from opmatrix.model import Case, Result
+from opmatrix.model import Case, Outcome, Result
 from opmatrix.site.case_table import dtype_order
 from opmatrix.site.verdicts import source
 from opmatrix.stacks.catalog import Stack
-from opmatrix.store.changes import Change, compare, describe
+from opmatrix.store.changes import Change, compare
 
 
 class Move(NamedTuple):
@@ -60,7 +60,7 @@ class Comparisons:
             if is_workaround(case) or (steady and settings in self._settings_seen):
                 continue
             self._settings_seen.add(settings)
-            story = tuple((r.probe_hash, describe(r.outcome), r.outcome.flaky) for r in results)
+            story = tuple((r.probe_hash, _brief(r.outcome), r.outcome.flaky) for r in results)
             alike = stories.setdefault((settings, story), [])
             alike.append(case)
             if len(alike) == 1:
@@ -82,7 +82,7 @@ class Comparisons:
     def _moves(self, changes: Iterable[Change]) -> list[Move]:
         groups: dict[tuple[str, str, str, str], list[Case]] = {}
         for before, after in changes:
-            key = (after.case.probe, describe(before.outcome), describe(after.outcome), source(after.setting))
+            key = (after.case.probe, _brief(before.outcome), _brief(after.outcome), source(after.setting))
             groups.setdefault(key, []).append(after.case)
         order = sorted(groups, key=lambda key: (probe_order(key[0]), key))
         return [Move(*key, self._name(tuple(groups[key]))) for key in order]
@@ -102,3 +102,9 @@ class Comparisons:
             )
             self._names[kept] = "; ".join(parts)
         return self._names[kept]
+
+
+def _brief(outcome: Outcome) -> str:
+    """Without the details in which the modes of one case differ, so that they share a line."""
+    cause = outcome.culprit or outcome.reason
+    return f"fail ({cause})" if outcome.status == "fail" and cause else outcome.status

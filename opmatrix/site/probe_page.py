@@ -8,6 +8,7 @@ from itertools import product
 from typing import NamedTuple
 
 from opmatrix.answers.cells import Cell, Disagreement, grade, is_workaround, worst_grade
+from opmatrix.answers.kernel_history import kernel_notes
 from opmatrix.answers.known_issues import KnownIssue, issues_for_probe
 from opmatrix.answers.remedies import Offer, Upgrade, merged, offers, upgrades
 from opmatrix.answers.since import Answer, answers
@@ -48,6 +49,8 @@ class ProbePage:
     apis: Sequence[str]
     excuse: str | None
     answers: list[Answer]
+    # For an op, the dtypes and releases in which the plugin itself registers it.
+    kernels: str | None
     table: CaseTable
     failures: list[findings.Finding]
     fallbacks: list[findings.Fallback]
@@ -70,6 +73,7 @@ class ProbePage:
 
 
 def probe_page(record: Record, cells: dict[str, Cell], stacks: Sequence[str]) -> ProbePage:
+    family, _, name = record.info.id.partition("/")
     counted = [result for result in record.run if not is_workaround(result.case)]
     mended: dict[Upgrade, set[str]] = {}
     for stack, upgrade in upgrades(record.run).items():
@@ -79,6 +83,7 @@ def probe_page(record: Record, cells: dict[str, Cell], stacks: Sequence[str]) ->
         apis=record.info.apis,
         excuse=record.info.excuse,
         answers=answers(record.results),
+        kernels=kernel_notes(name, None)[0] if family == "ops" else None,
         table=case_table(record.results, cells, stacks),
         failures=findings.failures(counted, stacks),
         fallbacks=findings.fallbacks(counted, stacks),

@@ -38,7 +38,7 @@
     const made = element("section", { className: "card" },
       element("h2", {}, words.title),
       ...(hit.culprit ? aboutCulprit(hit) : []),
-      ...(hit.detail ? [paragraph("In your output: ", element("code", {}, hit.detail))] : []),
+      ...(hit.detail && !hit.culprit ? [paragraph("In your output: ", element("code", {}, hit.detail))] : []),
       paragraph(...withCode(words.why)),
       paragraph(element("strong", {}, "Try: "), ...withCode(words.advice)),
       ...(links.length ? [paragraph("See ", ...links.flatMap((one, index) => (index ? [", ", one] : [one])), ".")] : []));
