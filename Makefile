@@ -3,13 +3,14 @@ PYTHON ?= python3
 METAL ?=
 RUN_OPTIONS ?=
 TEST_OPTIONS ?=
+BENCH_OPTIONS ?=
 
 VENV := .venv
 BIN := $(VENV)/bin
 # The system's certificates, so that uv also works behind a proxy.
 INSTALL := UV_SYSTEM_CERTS=1 $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: matrix setup setup-dev lint test test-all bench tables locks results
+.PHONY: matrix setup setup-dev lint test test-all bench tables
 
 # The site is written even if a stack broke; the run's status is passed on afterwards.
 matrix: setup
@@ -47,6 +48,9 @@ test: lint
 
 test-all: lint
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(TEST_OPTIONS)
+
+bench: setup
+	$(BIN)/python -m benchmarks $(BENCH_OPTIONS)
 
 tables: setup
 	$(BIN)/python -m opmatrix.wheels all

@@ -67,12 +67,6 @@ def answers(results: Iterable[Result]) -> list[Answer]:
     return [_answer(evidence, macos, series[evidence, macos]) for evidence, macos in keys]
 
 
-def headline(results: Iterable[Result]) -> str:
-    """The strongest answer with its evidence."""
-    found = answers(results)
-    return f"{found[0].sentence} ({found[0].basis})." if found else "No release has a verdict."
-
-
 def _answer(evidence: str, macos: str, timelines: Mapping[tuple[str, str], Timeline]) -> Answer:
     variant, dtype = min(timelines, key=lambda key: (key[0] != "default", key[1] != "float32", key))
     usual = timelines[variant, dtype]

@@ -46,7 +46,9 @@ def build(ids: SomeStacks = None) -> None:
 @command.command(context_settings={"ignore_unknown_options": True})
 def python(
     stack_id: OneStack,
-    arguments: Annotated[Optional[list[str]], typer.Argument(metavar="[-- ARGS]...")] = None,
+    arguments: Annotated[
+        Optional[list[str]], typer.Argument(metavar="[-- ARGS]...", help="Python's own arguments.")
+    ] = None,
 ) -> None:
     """Run a stack's Python, with its GPU: Apple's plugin on a Mac, the stand-in on Linux."""
     from opmatrix.stacks.runtime import prepare

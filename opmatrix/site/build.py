@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import date, datetime, timezone
 from itertools import combinations
 from pathlib import Path
@@ -27,6 +25,7 @@ from opmatrix.site.urls import comparison_path, release_path
 from opmatrix.stacks.catalog import install_line
 from opmatrix.store.changes import describe
 from opmatrix.store.reader import open_results
+from opmatrix.store.results import collector_paused
 
 # Each pair has a page, so beyond this many stacks only the newest can be compared freely.
 MOST_COMPARED = 40
@@ -34,21 +33,9 @@ MOST_COMPARED = 40
 
 def build_site(db: Path | None, out: Path, today: date | None = None) -> Path:
     """Returns the home page. `db` is as for `open_results`."""
-    with _collector_paused(), open_results(db) as results:
+    with collector_paused(), open_results(db) as results:
         write_site(out, _Site(Survey(results), today or datetime.now(timezone.utc).date()).files())
     return out / "index.html"
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """The build makes millions of objects and next to no cycles, so collecting only rescans them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class _Site:

@@ -24,7 +24,7 @@ class Source(Protocol):
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Results hold no cycles, and searching a growing heap for some costs as much as building it."""
     enabled = gc.isenabled()
     gc.disable()
@@ -65,7 +65,7 @@ class Results:
         """One for each stack, evidence and host, oldest release first."""
         return [dated.setting for dated in self.dated_settings()]
 
-    @_collector_paused()
+    @collector_paused()
     def current(
         self, probes: Collection[str] | None = None, stacks: Collection[str] | None = None
     ) -> list[Result]:
@@ -76,7 +76,7 @@ class Results:
                 found += sorted(transitions(sheets, setting)[1], key=lambda result: result.case)
         return found
 
-    @_collector_paused()
+    @collector_paused()
     def history(
         self, probes: Collection[str] | None = None, stacks: Collection[str] | None = None
     ) -> list[Result]:
@@ -87,16 +87,6 @@ class Results:
                 ended, current = transitions(sheets, setting)
                 found += sorted(ended + current, key=lambda result: result.case)
         return found
-
-    def involving(self, op: str, stacks: Collection[str] | None = None) -> list[Result]:
-        """The current results in which `op` is the culprit or worked on the data, on either device."""
-        return [
-            result
-            for setting in self._settings_of(stacks)
-            for sheets in self.sheets_by_probe(setting, self._probe_ids(setting, op))
-            for result in sorted(transitions(sheets, setting)[1], key=lambda result: result.case)
-            if op == result.outcome.culprit or op in result.outcome.cpu_ops or op in result.outcome.gpu_ops
-        ]
 
     def probes(self, stacks: Collection[str] | None = None) -> dict[str, ProbeInfo]:
         """Every probe that still exists, as the newest stack that has it saw it."""
@@ -119,16 +109,6 @@ class Results:
                 if matching := [sheet for sheet in sheets if sheet.hash == probe_hash]:
                     return latest(matching).info()
         return None
-
-    def probe_infos(self) -> dict[tuple[str, str], ProbeInfo]:
-        """`probe_info` for every id and hash at once."""
-        return {
-            (sheet.probe, sheet.hash): sheet.info()
-            for setting in self.settings()
-            for sheets in self.sheets_by_probe(setting)
-            for sheet in sorted(sheets, key=lambda sheet: sheet.seen[-1])
-            if sheet.hash
-        }
 
     def sheets_by_probe(
         self, setting: Setting, probes: Collection[str] | None = None

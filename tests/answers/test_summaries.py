@@ -5,7 +5,7 @@ from opmatrix.answers.breakdown import breakdown
 from opmatrix.answers.bystanders import culprits_behind
 from opmatrix.answers.cells import cell, cells
 from opmatrix.answers.remedies import offers, upgrades
-from opmatrix.answers.since import answers, headline
+from opmatrix.answers.since import answers
 from opmatrix.answers.usage import users_by_op
 from opmatrix.answers.wording import describe, describe_cell, release_ranges
 from opmatrix.model import REASONS, Outcome, Workaround
@@ -129,7 +129,7 @@ def test_an_old_plugin_crashing_on_a_new_macos_does_not_rewrite_history():
 
 
 def test_errors_give_no_story():
-    assert headline(simulated({"1.2.0": ERROR})) == "No release has a verdict."
+    assert answers(simulated({"1.2.0": ERROR})) == []
 
 
 def test_a_workaround_is_offered_only_where_it_ran_and_was_needed():

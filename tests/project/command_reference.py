@@ -16,7 +16,7 @@ results; with `--db FILE` they use that file alone.
 | exit status | meaning |
 |---|---|
 | 0 | fine |
-| 1 | a finding: a regression, a program that fails, a problem in an environment, or a log that is not recognised |
+| 1 | a regression, a program that fails, a problem in an environment, or a log that is not recognised |
 | 2 | bad usage or input |
 | 3 | the environment is broken |
 

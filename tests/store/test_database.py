@@ -63,7 +63,7 @@ def test_every_field_comes_back(db):
         assert (found.case, found.outcome, found.setting) == (case(), outcome, setting())
         assert found.setting.packages == {"python": "3.11.9"}
         assert results.probes() == {"ops/Abs": info}
-        assert results.probe_infos() == {("ops/Abs", "h"): info}
+        assert results.probe_info("ops/Abs", "h") == info
 
 
 def test_history_is_transitions_only(db):
@@ -172,9 +172,6 @@ def test_filters_order_and_reverse_look_up(db):
             "layers/Old": "h1",
         }
         assert [one.outcome for one in results.current(["layers/Flip", "nothing"], ["0.9.0"])] == [PASS]
-        assert [one.outcome for one in results.involving("Abs")] == [PASS, FALLBACK]
-        assert [one.outcome for one in results.involving("RngReadAndSkip")] == [FAIL]
-        assert results.involving("int64") == []
         assert results.probe_ids(["0.10.0"]) == results.probe_ids(None, "RngReadAndSkip") == {"layers/Flip"}
 
 

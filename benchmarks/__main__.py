@@ -1,0 +1,36 @@
+"""Measures each speed target as a ratio within one run: `make bench`."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import reading, runs
+
+BENCHMARKS = {
+    "answers": reading.answers,
+    "scale": reading.scale,
+    "overhead": runs.overhead,
+    "isolation": runs.isolation,
+    "rerun": runs.rerun,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", action="append", choices=BENCHMARKS, help="repeatable; default: all")
+    parser.add_argument("--stack", default="1.2.0", help="the stack for overhead and isolation")
+    arguments = parser.parse_args()
+    missed = False
+    for name in arguments.only or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as scratch:
+            for ratio in BENCHMARKS[name](arguments.stack, Path(scratch)):
+                print(ratio, flush=True)
+                missed |= not ratio.holds
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

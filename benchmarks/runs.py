@@ -1,0 +1,74 @@
+"""What isolation, the store and a second worker cost or save."""
+
+from __future__ import annotations
+
+import random
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.timing import Ratio, opmatrix, timed
+from opmatrix.model import Case
+from opmatrix.paths import PACKAGE, shipped_probes
+from opmatrix.stacks.catalog import stack_by_id
+from opmatrix.stacks.runtime import prepare
+from opmatrix.store.reader import open_results
+
+ISOLATED_PROBES = 100
+ISOLATED_CASES = 5
+
+
+def _run(stack: str, db: Path, *options: str) -> float:
+    return opmatrix("run", "--stack", stack, "--db", db, *options).seconds
+
+
+def _bare_loop(stack: str, folder: Path, *keywords: str) -> float:
+    runtime = prepare(stack_by_id(stack))
+    command = [runtime.python, PACKAGE / "worker/launch.py", "try", "--quiet", "--probes", folder]
+    return timed([*command, *(f"-k{keyword}" for keyword in keywords)], runtime.variables).seconds
+
+
+def _warm_up(stack: str, scratch: Path) -> None:
+    """Builds the stack and lists its cases, which is done once and is not what is compared."""
+    _run(stack, scratch / "warm.sqlite", "--force", "-k", "ops/SigmoidGrad")
+
+
+def _verdicts(db: Path) -> dict[Case, tuple[object, ...]]:
+    with open_results(db) as results:
+        outcomes = {result.case: result.outcome for result in results.current()}
+    return {case: (o.status, o.reason, o.culprit, o.cpu_ops) for case, o in outcomes.items()}
+
+
+def overhead(stack: str, scratch: Path) -> Iterator[Ratio]:
+    _warm_up(stack, scratch)
+    db = scratch / "one.sqlite"
+    # In two parts, to know the time of the op cases; that costs the run one more start.
+    ops = _run(stack, db, "-n", "1", "-k", "ops/")
+    one = ops + _run(stack, db, "-n", "1")
+    yield Ratio("one worker / a bare loop", one, _bare_loop(stack, shipped_probes()), 1.25)
+
+    cases = sorted(case for case in _verdicts(db) if case.probe.startswith("ops/"))
+    sample = random.Random(0).sample(cases, ISOLATED_CASES)
+    fresh = statistics.median(_bare_loop(stack, shipped_probes(), " ".join(case)) for case in sample)
+    yield Ratio("a subprocess per op case / a batched case", fresh, ops / len(cases), 100, at_least=True)
+
+    two = _run(stack, scratch / "two.sqlite", "-n", "2")
+    yield Ratio("one worker / two", one, two, 1.6, at_least=True)
+
+
+def isolation(stack: str, scratch: Path) -> Iterator[Ratio]:
+    _warm_up(stack, scratch)
+    databases = {mode: scratch / f"{mode}.sqlite" for mode in ("each", "batch")}
+    sample = ("-n", "1", "-k", "ops/", "--sample", str(ISOLATED_PROBES))
+    each, batch = (_run(stack, db, *sample, "--isolate", mode) for mode, db in databases.items())
+    yield Ratio("--isolate each / batch", each, batch, 10, at_least=True)
+    alone, together = map(_verdicts, databases.values())
+    same = sum(together.get(case) == verdict for case, verdict in alone.items())
+    yield Ratio("identical verdicts", same, len({*alone, *together}), 1, at_least=True, unit="cases")
+
+
+def rerun(stack: str, scratch: Path) -> Iterator[Ratio]:
+    """Of all stacks, whichever one the other benchmarks use."""
+    _warm_up("all", scratch)
+    full = _run("all", scratch / "all.sqlite")
+    yield Ratio("a rerun of all stacks / their run", _run("all", scratch / "all.sqlite"), full, 0.01)
