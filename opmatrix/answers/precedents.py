@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from opmatrix.answers.cells import Cell, by_probe, by_stack, cells, is_workaround
 from opmatrix.answers.remedies import Offer, Upgrade, offers, upgrade_for
@@ -76,19 +76,14 @@ def _relevant(failures: list[Result], stack: Stack | None) -> list[Result]:
 
 
 def _precedent(failures: list[Result], group: list[Result], results: Results) -> Precedent:
-    case, failed_on = failures[0].case, {result.setting.stack for result in failures}
+    probe = failures[0].case.probe
     # A workaround can belong to an old stack's version of the probe only.
-    infos = (results.probe_info(case.probe, hash_) for hash_ in sorted({r.probe_hash for r in failures}))
+    infos = (results.probe_info(probe, hash_) for hash_ in sorted({r.probe_hash for r in failures}))
     declared = dict.fromkeys(one for info in infos if info for one in info.workarounds)
-    mended = offers(group, (workaround for workaround in declared if case.variant in workaround.mends))
-    workarounds = tuple(
-        replace(offer, stacks=stacks)
-        for offer in mended
-        if (stacks := tuple(stack for stack in offer.stacks if stack in failed_on))
-    )
+    workarounds = offers([*failures, *(result for result in group if is_workaround(result.case))], declared)
     upgrade = upgrade_for(failures, by_stack(group))
     cases = {result.case for result in failures}
-    return Precedent(case.probe, workarounds, upgrade, cells(r for r in group if r.case in cases))
+    return Precedent(probe, tuple(workarounds), upgrade, cells(r for r in group if r.case in cases))
 
 
 def _best(found: list[Precedent]) -> Precedent | None:
@@ -98,5 +93,5 @@ def _best(found: list[Precedent]) -> Precedent | None:
 def _distance(probe: str, op: str, node: str) -> tuple[object, ...]:
     """Users write layers and models, so a bare op comes last."""
     words = re.findall(r"[A-Za-z][a-z]{3,}", probe.partition("/")[2])
-    shared = sum(word.lower() in f"{node} {op}".lower() for word in words)
-    return probe.startswith("ops/"), -shared, len(words) - shared, probe_order(probe)
+    in_node, in_op = (sum(word.lower() in text.lower() for word in words) for text in (node, op))
+    return probe.startswith("ops/"), -in_node, -in_op, len(words), probe_order(probe)

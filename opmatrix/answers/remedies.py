@@ -41,7 +41,7 @@ def offers(results: Iterable[Result], workarounds: Iterable[Workaround]) -> list
         shown = {}
         for stack, group in stacks.items():
             tried = [result for result in group if result.case.variant == workaround.variant]
-            mended = [result for result in group if result.case.variant in workaround.mends]
+            mended = _comparable(workaround, tried, group)
             if tried and mended and _helps(cell(tried).grade, cell(mended).grade):
                 shown[stack] = cell(tried).evidence
         if shown:
@@ -64,6 +64,17 @@ def merged(found: Iterable[Offer]) -> list[Offer]:
             evidence=max(first.evidence, offer.evidence, key=EVIDENCE.index),
         )
     return list(by_advice.values())
+
+
+def _comparable(workaround: Workaround, tried: list[Result], results: list[Result]) -> list[Result]:
+    """A run in float32 mends nothing in float64, unless the change of dtype is the workaround."""
+    dtypes = {result.case.dtype for result in tried}
+    changes_dtype = not dtypes.isdisjoint(workaround.variant.split("-"))
+    return [
+        result
+        for result in results
+        if result.case.variant in workaround.mends and (result.case.dtype in dtypes) != changes_dtype
+    ]
 
 
 def _helps(tried: str, mended: str) -> bool:

@@ -141,6 +141,13 @@ def test_a_workaround_is_offered_only_where_it_ran_and_was_needed():
     assert (offer.stacks, offer.evidence) == (("0.5.0",), "simulated")
 
 
+def test_a_workaround_mends_another_dtype_only_if_it_is_named_after_its_own():
+    results = [result("1.2.0", PASS), result("1.2.0", FAIL, dtype="float64")]
+    workarounds = [Workaround(f"workaround-{name}", name, ("default",)) for name in ("cpu", "float32")]
+    results += [result("1.2.0", PASS, variant=workaround.variant) for workaround in workarounds]
+    assert [offer.advice for offer in offers(results, workarounds)] == ["float32"]
+
+
 def test_an_upgrade_goes_to_the_newest_stack_on_which_the_failed_case_ran():
     results = simulated({"0.5.0": FAIL, "0.5.1": PASS, "0.6.0": PASS, "1.2.0": FAIL})
     assert {stack: to.stack for stack, to in upgrades(results).items()} == {"0.5.0": "0.6.0"}
