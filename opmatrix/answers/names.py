@@ -26,7 +26,8 @@ def resolve(name: str, probes: Collection[str], results: Results) -> list[str]:
     wanted = _plain(name)
     found = [probe for probe in probes if wanted in (_plain(probe), _plain(probe.partition("/")[0]))]
     found = found or [probe for probe in probes if wanted == _plain(_short(probe))]
-    if found:
+    # A function need not run the op that it is named like: tf.gather runs GatherV2, not Gather.
+    if found and ("/" in name or "." not in name):
         return sorted(found, key=probe_order)
     apis = {probe: info.apis for probe, info in results.probes().items()}
     # The end of "tf.raw_ops.Sin", or of a node's name such as "model/dense/MatMul_1".
@@ -36,6 +37,7 @@ def resolve(name: str, probes: Collection[str], results: Results) -> list[str]:
     )
     found = (
         [probe for probe, names in apis.items() if wanted in map(_plain, names)]
+        or found
         or [probe for probe in probes if probe.startswith(family) and ending == _plain(_short(probe))]
         or [probe for probe, names in apis.items() if ending in (_plain(_short(api)) for api in names)]
     )

@@ -26,3 +26,8 @@ def test_bad_input_raises_the_public_error(tmp_path):
         api.query("Sin", stacks=["9.9"])
     with pytest.raises(api.InputError, match="no-python"):
         api.doctor(str(tmp_path / "no-python"))
+
+
+@pytest.mark.parametrize(("function", "op"), [("tf.sort", "TopKV2"), ("tf.gather", "GatherV2")])
+def test_a_function_leads_to_the_op_that_it_runs_whatever_else_has_its_name(function, op):
+    assert f"ops/{op}" in {result.case.probe for result in api.query(function, stacks=["1.2.0"])}
