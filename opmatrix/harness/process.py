@@ -134,9 +134,9 @@ class Supervised:
                 total += footprint(pid)
         return total
 
-    def tail(self, limit: int = 4000) -> str:
-        """The last `limit` characters of the output, without TensorFlow's placement log."""
-        with self.log.open("rb") as log:
+    def tail(self, limit: int = 4000, file: Path | None = None) -> str:
+        """The last `limit` characters of the output or of `file`, without TensorFlow's placement log."""
+        with (file or self.log).open("rb") as log:
             log.seek(max(0, os.fstat(log.fileno()).st_size - 64 * limit))
             text = log.read(64 * limit).decode(errors="replace").replace("\0", "")
         return without_placement(text).strip()[-limit:]

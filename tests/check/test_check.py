@@ -74,7 +74,7 @@ def test_a_failure_names_the_true_culprit(simulation, tmp_path):
     ("source", "reason", "words"),
     [
         ("tf.matmul(tf.ones((2, 3)), tf.ones((2, 3)))", "exception", "my train.py:3"),
-        ("import ctypes; ctypes.string_at(0)", "crash", "SIGSEGV"),
+        ('import ctypes; ctypes.CDLL(None).perror(b"last words"); ctypes.string_at(0)', "crash", "SIGSEGV"),
     ],
 )
 def test_the_programs_own_faults_are_reported_as_just_that(simulation, tmp_path, source, reason, words):
@@ -85,6 +85,7 @@ def test_the_programs_own_faults_are_reported_as_just_that(simulation, tmp_path,
         reason,
         [],
     )
+    assert ("last words" in done.stderr) == (reason == "crash")
     assert words in report["message"] and "stand-in" not in report["message"]
     assert uses(report["fallbacks"]) == {("Sin", "float32", "my train.py:2")}
 

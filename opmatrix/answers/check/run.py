@@ -24,6 +24,8 @@ from opmatrix.stacks.catalog import newest_stack, stack_by_id
 from opmatrix.stacks.runtime import Runtime, prepare
 
 DEFAULT_TIMEOUT = 1800.0
+_EVENTS = "events.jsonl"
+_NATIVE_LOG = "native.log"
 
 
 def check(
@@ -57,7 +59,11 @@ def check(
         with _echoing(process.log, on_output):
             ending = process.watch(timeout)
         assert ending is not None
-        events = _read_events(process.scratch / "events.jsonl", extras)
+        events = _read_events(process.scratch / _EVENTS, extras)
+        native_log = process.scratch / _NATIVE_LOG
+        if ending.kind == "crash" and native_log.exists():
+            # TensorFlow and Metal say there why they abort.
+            on_output(f"{process.tail(1500, native_log)}\n".encode())
         if not events and ending.kind == "timeout":
             raise InputError(f"TensorFlow itself did not start within {timeout:g} s; raise --timeout")
         if not events:
@@ -82,8 +88,8 @@ def _start(
         "arguments": list(arguments),
         "compare_cpu": compare_cpu,
         "extra_packages": extras and str(extras),
-        "events": str(process.scratch / "events.jsonl"),
-        "native_log": str(process.scratch / "native.log"),
+        "events": str(process.scratch / _EVENTS),
+        "native_log": str(process.scratch / _NATIVE_LOG),
     }
     task_file = process.scratch / "task.json"
     task_file.write_text(json.dumps(task), encoding="utf-8")
