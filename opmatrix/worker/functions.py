@@ -6,15 +6,12 @@ import functools
 import operator
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, Optional
-
-from tensorflow.python.eager import context
+from typing import NamedTuple, Optional
 
 from opmatrix.worker.flow import PASS_THROUGH, Flow, Work, belongs_to_pipeline
+from opmatrix.worker.library import CALLS, Function, Library, Node
 from opmatrix.worker.logtext import LoggedNode
-from opmatrix.worker.registry import Types, op_definition, types_of
 
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
 _LOOPS = ("While", "StatelessWhile")
 # What inlining a branch or a loop body adds to its nodes' names.
@@ -22,23 +19,6 @@ _INLINED = re.compile(r"/(?:body|cond|then|else|branch\d+)/_\d+(?=/)")
 
 # Gives the source line of a node, from its name and op.
 Locate = Callable[[str, str], Optional[str]]
-
-
-class Node(NamedTuple):
-    name: str
-    op: str
-    types: Types
-    # Each input as (producing node or argument, output index).
-    inputs: tuple[tuple[str, int], ...]
-    # The functions that its attributes name, by attribute.
-    functions: dict[str, list[str]]
-    has_outputs: bool
-
-
-class Function(NamedTuple):
-    arguments: tuple[str, ...]
-    nodes: tuple[Node, ...]
-    results: tuple[tuple[str, int], ...]
 
 
 class Call(NamedTuple):
@@ -64,59 +44,6 @@ class Placements:
 
 def union(trails: Iterable[int]) -> int:
     return functools.reduce(operator.or_, trails, 0)
-
-
-class Library:
-    """Functions, read while TensorFlow still holds them."""
-
-    def __init__(self) -> None:
-        self._functions: dict[str, Function] = {}
-
-    def read(self, name: str) -> Function:
-        if name not in self._functions:
-            function = self._functions[name] = _read(context.context().get_function_def(name))
-            for node in function.nodes:
-                for callees in node.functions.values():
-                    for callee in callees:
-                        self.read(callee)
-        return self._functions[name]
-
-
-def _read(definition: Any) -> Function:
-    return Function(
-        arguments=tuple(argument.name for argument in definition.signature.input_arg),
-        nodes=tuple(_read_node(node) for node in definition.node_def),
-        results=tuple(_reference(definition.ret[result.name]) for result in definition.signature.output_arg),
-    )
-
-
-def _reference(text: str) -> tuple[str, int]:
-    """An argument is `name`; a node's output is `name:output:index`."""
-    parts = text.split(":")
-    return parts[0], int(parts[2]) if len(parts) == 3 else 0
-
-
-@functools.cache
-def function_attributes(op: str) -> tuple[str, ...]:
-    return tuple(attr.name for attr in op_definition(op).attr if attr.type in ("func", "list(func)"))
-
-
-def _read_node(node: Any) -> Node:
-    inputs = tuple(_reference(text) for text in node.input if not text.startswith("^"))
-    definition = op_definition(node.op)
-    if definition is None:
-        return Node(node.name, _CALLS[0], (), inputs, {"f": [node.op]}, True)
-    attributes = node.attr
-    functions = {
-        name: [
-            function.name
-            for function in (attributes[name].func, *attributes[name].list.func)
-            if function.name
-        ]
-        for name in function_attributes(node.op)
-    }
-    types = types_of(node.op, attributes.get)
-    return Node(node.name, node.op, types, inputs, functions, bool(definition.output_arg))
 
 
 class Follower:
@@ -150,7 +77,12 @@ class Follower:
 
         effects = launches = 0
         for node in _producers_first(function.nodes):
-            step = self._step(node, [trail_of(*reference) for reference in node.inputs], device, prefix)
+            inputs = [trail_of(*reference) for reference in node.inputs]
+            if node.op in CALLS and node.inputs:
+                # A swapped-in backward pass may take more of its forward pass's outputs than the traced one.
+                producer, last = node.inputs[-1]
+                inputs += outputs.get(producer, ())[last + 1 :]
+            step = self._step(node, inputs, device, prefix)
             outputs[node.name] = step.results
             effects |= step.effects
             launches += step.launches
@@ -163,8 +95,8 @@ class Follower:
         trail = self._flow.through(work, union(inputs))
         inner = f"{prefix}{node.name}/"
         callees = [name for names in node.functions.values() for name in names]
-        if node.op in _CALLS:
-            return self.call(callees[0], inputs, device, inner)
+        if node.op in CALLS:
+            return self.call(self._library.implementation(callees[0], device), inputs, device, inner)
         if node.op in _BRANCHES:
             branches = [self.call(name, inputs[1:], device, inner) for name in callees]
             return Call(

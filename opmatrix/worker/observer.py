@@ -8,7 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from opmatrix.worker.flow import DATA, PASS_THROUGH, Flow, Work, belongs_to_pipeline
-from opmatrix.worker.functions import Follower, Library, Placements, function_attributes, union
+from opmatrix.worker.functions import Follower, Placements, union
+from opmatrix.worker.library import Library, function_attributes
 from opmatrix.worker.logtext import LoggedNode, executed_ops, placed_nodes
 from opmatrix.worker.registry import op_definition, types_of
 from opmatrix.worker.traces import Traces, attributes_by_name

@@ -26,8 +26,9 @@ def try_probes(folders: Sequence[Path], keywords: Sequence[str], quiet: bool) ->
         os.dup2(appending, 2)
         try:
             _run(Loader(folders), keywords, quiet, OutputLog(Path(output.name)), terminal)
-        finally:
+        except BaseException:
             os.dup2(terminal.fileno(), 2)
+            raise
 
 
 def _run(loader: Loader, keywords: Sequence[str], quiet: bool, log: OutputLog, terminal: TextIO) -> None:

@@ -51,3 +51,9 @@ def test_bookkeeping_is_recorded_and_a_fallback_names_its_dtype(outcomes):
         assert "Sin" in outcomes["workloads/from-shape", "default", "float32", mode].bookkeeping_ops
         mixed = outcomes["workloads/one-op-two-dtypes", "default", "float32", mode]
         assert (mixed.culprit, mixed.culprit_dtype, mixed.gpu_ops) == ("Sigmoid", "float16", ("Sigmoid",))
+
+
+def test_the_version_of_a_function_that_runs_on_the_gpu_is_the_one_observed(outcomes):
+    for mode in ("eager", "graph"):
+        ops = outcomes["workloads/fused-rnn", "default", "float32", mode].gpu_ops
+        assert any(op.startswith("CudnnRNN") for op in ops) and "TensorListStack" not in ops

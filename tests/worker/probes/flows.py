@@ -115,3 +115,10 @@ def mistaken():
 @probe("ops/Tan")
 def runs_another_op():
     return tf.sigmoid, [X]
+
+
+@probe("workloads/fused-rnn")
+def fused_rnn():
+    layer = tf.keras.layers.GRU(2, kernel_initializer="ones", recurrent_initializer="ones")
+    layer.build((1, 4, 3))
+    return layer, [X.reshape(1, 4, 3)]
