@@ -17,7 +17,7 @@ _LONGEST_MESSAGE = 4000
 
 _XLA = re.compile(
     r"could not find registered platform|Could not find compiler for platform|No JIT device registered"
-    r"|No (?:compiler|visible \w+ devices|compilation device) (?:registered|found)",
+    r"|xla/known_issues|No (?:compiler|visible \w+ devices|compilation device) (?:registered|found)",
     re.IGNORECASE,
 )
 _COLOCATION = re.compile(

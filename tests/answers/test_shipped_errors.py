@@ -13,7 +13,7 @@ from opmatrix.store.bundle_source import folder_sources
 from opmatrix.store.results import Results
 from tests.answers.damage import cuts, disguises
 
-KINDS = {"colocation": "no-kernel", "no-kernel": "no-kernel", "xla": "xla"}
+KINDS = {"colocation": "no-kernel", "no-kernel": "no-kernel", "xla": "xla", "exception": "crash"}
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,7 @@ def failures(shipped):
     distinct = {
         re.sub(r"0x[0-9a-f]+|_\d+", "", result.outcome.message): result
         for result in shipped.current(shipped.probe_ids(mentioning="fail"))
-        if result.outcome.status == "fail" and result.outcome.reason in KINDS
+        if result.outcome.status == "fail" and result.setting.evidence == "simulated"
     }
     assert {result.outcome.reason for result in distinct.values()} == set(KINDS)
     return list(distinct.values())
