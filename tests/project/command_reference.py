@@ -9,9 +9,9 @@ PAGE = PACKAGE.parent / "docs/commands.md"
 INTRODUCTION = """\
 # Commands
 
-With `--json`, stdout holds only JSON. Progress goes to stderr. A release is written as `1.2.0`, and a dtype as
-`float32`. Commands that read results use `reports/matrix.sqlite`, if it is there, together with the shipped
-results; with `--db FILE` they use that file alone.
+With `--json`, stdout holds only JSON. Progress goes to stderr. A release is written as `1.2.0`, and a
+dtype as `float32`. Commands that read results use `reports/matrix.sqlite`, if it is there, together with the
+shipped results; with `--db FILE` they use that file alone.
 
 | exit status | meaning |
 |---|---|
