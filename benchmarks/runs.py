@@ -22,10 +22,10 @@ def _run(stack: str, db: Path, *options: str) -> float:
     return opmatrix("run", "--stack", stack, "--db", db, *options).seconds
 
 
-def _bare_loop(stack: str, folder: Path, *keywords: str) -> float:
+def _bare_loop(stack: str, *keywords: str) -> float:
     runtime = prepare(stack_by_id(stack))
-    command = [runtime.python, PACKAGE / "worker/launch.py", "try", "--quiet", "--probes", folder]
-    return timed([*command, *(f"-k{keyword}" for keyword in keywords)], runtime.variables).seconds
+    options = ["--quiet", f"--probes={shipped_probes()}", *(f"-k{keyword}" for keyword in keywords)]
+    return timed([runtime.python, PACKAGE / "worker/launch.py", "try", *options], runtime.variables).seconds
 
 
 def _warm_up(stack: str, scratch: Path) -> None:
@@ -45,11 +45,11 @@ def overhead(stack: str, scratch: Path) -> Iterator[Ratio]:
     # In two parts, to know the time of the op cases; that costs the run one more start.
     ops = _run(stack, db, "-n", "1", "-k", "ops/")
     one = ops + _run(stack, db, "-n", "1")
-    yield Ratio("one worker / a bare loop", one, _bare_loop(stack, shipped_probes()), 1.25)
+    yield Ratio("one worker / a bare loop", one, _bare_loop(stack), 1.25)
 
     cases = sorted(case for case in _verdicts(db) if case.probe.startswith("ops/"))
     sample = random.Random(0).sample(cases, ISOLATED_CASES)
-    fresh = statistics.median(_bare_loop(stack, shipped_probes(), " ".join(case)) for case in sample)
+    fresh = statistics.median(_bare_loop(stack, " ".join(case)) for case in sample)
     yield Ratio("a subprocess per op case / a batched case", fresh, ops / len(cases), 100, at_least=True)
 
     two = _run(stack, scratch / "two.sqlite", "-n", "2")
