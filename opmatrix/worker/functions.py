@@ -39,7 +39,13 @@ class Placements:
         # A function that was not inlined is placed by itself, so its nodes lack the callers' names.
         while (device := self._devices.get((prefix + node.name, node.op))) is None and prefix:
             prefix = prefix.partition("/")[2]
-        return device
+        if device is not None:
+            return device
+        # In a function that Grappler rewrote before it was placed, names have grown at both ends.
+        alike = (
+            device for (name, op), device in self._devices.items() if op == node.op and node.name in name
+        )
+        return next(alike, None)
 
 
 def union(trails: Iterable[int]) -> int:

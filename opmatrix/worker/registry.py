@@ -12,8 +12,8 @@ from tensorflow.python.framework import kernels, op_def_registry
 # Type attributes as (name, DataType number).
 Types = tuple[tuple[str, int], ...]
 
-# The attribute that users mean by "the dtype" of an op that has several.
-MAIN_TYPE_ATTRIBUTES = ("T", "dtype", "Tparams", "element_dtype", "SrcT", "Tin", "Ta", "Tidx")
+# The attribute that users mean by "the dtype" of an op that has several. Beside `dtype`, `T` is a shape's.
+MAIN_TYPE_ATTRIBUTES = ("dtype", "T", "Tparams", "element_dtype", "SrcT", "Tin", "Ta", "Tidx")
 
 
 @functools.lru_cache(maxsize=4096)

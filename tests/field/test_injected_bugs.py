@@ -17,7 +17,7 @@ BUGS = [
     [
         ("passthrough:Relu", "workloads/fused-dense-relu default float32 graph", WRONG, "differs"),
         ("zero-tail:TopKV2", "ops/TopKV2 k20 float32 eager", WRONG, "the GPU gave 0.0"),
-        ("zero-tail:TopKV2", "workloads/sort default float32 eager", WRONG, "the GPU gave 0.0"),
+        ("zero-tail:TopKV2", "workloads/sort default float32 eager", WRONG, "At [16]"),
         ("repeat:RandomUniform", "ops/RandomUniform default float32 eager", WRONG, "Successive calls"),
         ("repeat:RandomUniform", "layers/Dropout default float32 graph", WRONG, "Successive calls"),
         ("unseeded:TruncatedNormal", "ops/TruncatedNormal default float32 eager", WRONG, "The same seed"),

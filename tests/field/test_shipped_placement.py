@@ -21,3 +21,9 @@ def test_errors_are_rare_and_nothing_is_on_the_gpu_without_a_kernel(shipped, sta
     kernels = (*plugin_kernels(stack.metal, stack.python), *tensorflow_kernels(stack.tensorflow))
     registered = {kernel.op for kernel in kernels}
     assert {(r.case.probe, op) for r in results for op in r.outcome.gpu_ops if op not in registered} == set()
+
+
+def test_a_random_op_falls_back_under_the_dtype_that_it_draws_not_that_of_its_shape(shipped):
+    results = shipped.current(["ops/RandomUniform", "ops/StatelessRandomNormalV2"])
+    fallen = [result for result in results if result.outcome.status == "fallback"]
+    assert fallen and all(result.outcome.culprit_dtype == result.case.dtype for result in fallen)

@@ -90,9 +90,10 @@ def host_memory_covers_all_or_some(op, result, stack, verdict):
 
 def another_attr_rules_the_kernel_out(op, result, stack, verdict):
     """The kernel for this dtype exists only with another value of a second type attr."""
-    if op not in _SECOND_ATTRS or not _left_on_cpu(result.outcome, verdict):
+    second = {**_SECOND_ATTRS, "Cast": ("DstT", "float16" if result.case.dtype == "float32" else "float32")}
+    if op not in second or not _left_on_cpu(result.outcome, verdict):
         return False
-    attr, used = _SECOND_ATTRS[op]
+    attr, used = second[op]
     kernels = _kernels_for(op, result.case.dtype, stack)
     return all(used not in kernel.constraints.get(attr, (used,)) for kernel in kernels)
 
