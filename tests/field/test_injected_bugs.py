@@ -20,7 +20,7 @@ BUGS = [
         ("zero-tail:TopKV2", "workloads/sort default float32 eager", WRONG, "At [16]"),
         ("repeat:RandomUniform", "ops/RandomUniform default float32 eager", WRONG, "Successive calls"),
         ("repeat:RandomUniform", "layers/Dropout default float32 graph", WRONG, "Successive calls"),
-        ("unseeded:TruncatedNormal", "ops/TruncatedNormal default float32 eager", WRONG, "The same seed"),
+        ("unseeded:TruncatedNormal", "ops/TruncatedNormal seeded float32 eager", WRONG, "The same seed"),
         ("wrong:RandomStandardNormal", "ops/RandomStandardNormal default float32 graph", WRONG, "has mean"),
         ("wrong:TanhGrad", "ops/Tanh gradient float32 graph", WRONG, "differs"),
         ("wrong:Conv2D", "layers/Conv1D wide float32 eager", WRONG, "differs"),
