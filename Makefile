@@ -7,8 +7,9 @@ BENCH_OPTIONS ?=
 
 VENV := .venv
 BIN := $(VENV)/bin
-# The system's certificates, so that uv also works behind a proxy.
-INSTALL := UV_SYSTEM_CERTS=1 $(BIN)/uv pip install --quiet --python $(BIN)/python
+# The system's certificates, so that uv also works behind a proxy. Bytecode is compiled now, as pip does,
+# because where PYTHONDONTWRITEBYTECODE is set, every command would compile its imports again.
+INSTALL := UV_SYSTEM_CERTS=1 $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
 .PHONY: matrix setup setup-dev lint test test-all bench tables
 
@@ -30,10 +31,12 @@ $(BIN)/uv:
 
 $(VENV)/installed: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable .
+	@$(BIN)/python -m compileall -q opmatrix
 	@touch $@
 
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable '.[dev]'
+	@$(BIN)/python -m compileall -q opmatrix
 	@touch $@ $(VENV)/installed
 
 lint: setup-dev

@@ -13,7 +13,9 @@ from benchmarks.timing import Ratio, opmatrix, timed
 from opmatrix.paths import shipped_results
 from opmatrix.store.bundle_source import bundles_in
 
-REPEATS = 7
+REPEATS = 11
+# A layer, an op that many layers use, an op that errors name innocently, and an API name.
+QUERIES = ("RandomFlip", "MatMul", "ReadVariableOp", "tf.sort")
 # Five hosts, each with a past in which every probe was different, make ten times the results.
 HOSTS = 5
 LONG_AGO = "2020-01-01T00:00:00Z"
@@ -23,10 +25,14 @@ ERROR = "No registered 'RngReadAndSkip' OpKernel for 'GPU' devices compatible wi
 def answers(stack: str, scratch: Path) -> Iterator[Ratio]:
     (scratch / "error.txt").write_text(ERROR)
     start = [sys.executable, "-c", "import argparse, json, pathlib, re, sqlite3"]
-    for command in (["query", "RandomFlip"], ["explain", str(scratch / "error.txt")], ["pairs"]):
+    for command in (
+        *(["query", name] for name in QUERIES),
+        ["explain", str(scratch / "error.txt")],
+        ["pairs"],
+    ):
         rounds = [(opmatrix(*command).seconds, timed(start).seconds) for _ in range(REPEATS)]
         ours, python = map(statistics.median, zip(*rounds))
-        yield Ratio(f"{command[0]} / Python starting", ours, python, 10)
+        yield Ratio(f"{' '.join(Path(word).name for word in command)} / Python starting", ours, python, 10)
 
 
 def scale(stack: str, scratch: Path) -> Iterator[Ratio]:

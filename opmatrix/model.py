@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 # Strongest first.
 EVIDENCE = ("measured", "simulated", "declared", "reported")
@@ -41,7 +41,7 @@ STACK_CASE = Case("stack/environment", "default", "", "")
 
 @dataclass(frozen=True)
 class Outcome:
-    """What happened to one case."""
+    """What happened to one case. A new field with a default is sent, stored and exported as it is."""
 
     status: str
     reason: str | None = None
@@ -56,6 +56,17 @@ class Outcome:
     flaky: bool = False
     # `launches` (ops in one step), and on a Mac `gpu_step_ms` and `cpu_step_ms`.
     metrics: Mapping[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> Outcome:
+        """Missing fields keep their defaults, and keys that are not fields are ignored."""
+        known = cls.__dataclass_fields__
+        values: dict[str, Any] = {
+            name: tuple(value) if type(value) is list else value
+            for name, value in record.items()
+            if name in known
+        }
+        return cls(**values)
 
     @property
     def ran(self) -> bool:

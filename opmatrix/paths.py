@@ -8,6 +8,8 @@ from pathlib import Path
 PACKAGE = Path(__file__).resolve().parent
 DEFAULT_DATABASE = Path("reports/matrix.sqlite")
 DEFAULT_SITE = Path("reports/site")
+# A folder of the cache.
+UNPACKED_RESULTS = "unpacked-results"
 
 
 def cache_dir() -> Path:

@@ -59,7 +59,7 @@ def _suggestions(wanted: str, known: list[str]) -> list[str]:
 
 
 def _short(name: str) -> str:
-    return re.split(r"[./]", name)[-1]
+    return name.rpartition("/")[2].rpartition(".")[2]
 
 
 def _plain(name: str) -> str:

@@ -31,8 +31,7 @@ def precedent_for_culprit(
 ) -> Precedent | None:
     """Probes whose names occur in the failing `node`'s name are tried first."""
     stacks = [stack.id] if stack else None
-    suspects = results.probe_ids(stacks, mentioning=op)
-    failing = suspects & results.probe_ids(stacks, mentioning="fail") | suspects & {f"ops/{op}"}
+    failing = results.probes_blaming(op, stacks) | {f"ops/{op}"}
     found = []
     for probe in sorted(failing, key=lambda probe: _distance(probe, op, node)):
         group = results.current([probe])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from opmatrix.answers.bystanders import culprits_behind
@@ -103,24 +103,27 @@ def query(name: str | None, results: Results, only: Filter, *, fill_gaps: bool =
 def neighbours(op: str, results: Results) -> Neighbours:
     """Reading every stack's results would take seconds, so each probe is read on one or two."""
     stacks = list(dict.fromkeys(setting.stack for setting in results.settings()))
-    users = users_by_op(_first_mentions(op, stacks[::-1], results, with_ops=False)).get(op, [])
+
+    def using(stack: str) -> set[str]:
+        return {probe for probe in results.probe_ids([stack], mentioning=op) if not probe.startswith("ops/")}
+
+    def naming(stack: str) -> set[str]:
+        return results.probes_quoting(op, "colocation", [stack])
+
+    users = users_by_op(_first_found(using, stacks[::-1], results)).get(op, [])
     # Keras changed which ops it uses, so a probe's oldest failure can have another culprit than its newest.
-    misplaced = _first_mentions("colocation", stacks, results) + _first_mentions(
-        "colocation", stacks[-1:], results
-    )
+    misplaced = _first_found(naming, stacks, results) + _first_found(naming, stacks[-1:], results)
     return Neighbours(users, culprits_behind(misplaced).get(op, {}))
 
 
-def _first_mentions(word: str, stacks: list[str], results: Results, *, with_ops: bool = True) -> list[Result]:
-    """Each probe's results on the first of `stacks` on which they hold `word`."""
+def _first_found(find: Callable[[str], set[str]], stacks: list[str], results: Results) -> list[Result]:
+    """Each probe's results on the first of `stacks` on which it is found."""
     seen: set[str] = set()
     found = []
     for stack in stacks:
-        probes = results.probe_ids([stack], mentioning=word) - seen
+        probes = find(stack) - seen
         seen |= probes
-        found += results.current(
-            [probe for probe in probes if with_ops or not probe.startswith("ops/")], [stack]
-        )
+        found += results.current(probes, [stack])
     return found
 
 

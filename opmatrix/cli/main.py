@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -47,6 +48,8 @@ def build_app(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:
 
 
 def main() -> None:
+    # Commands build many objects and few cycles; at Python's default, looking for cycles slows a query.
+    gc.set_threshold(100_000)
     named = [name for name in sys.argv[1:2] if name in COMMANDS]
     try:
         build_app(named or tuple(COMMANDS))(prog_name="opmatrix")
@@ -56,3 +59,6 @@ def main() -> None:
     except OSError as error:
         print(f"opmatrix: {error}", file=sys.stderr)
         sys.exit(EnvironmentBroken.exit_status)
+    finally:
+        # Spares the collections that Python makes as it exits.
+        gc.freeze()

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from opmatrix.harness.limits import Limits
 from opmatrix.model import Case, Outcome
@@ -75,13 +75,8 @@ class Delivery:
     @classmethod
     def loads(cls, text: str) -> Delivery:
         fields = json.loads(text)
-        fields["outcomes"] = {Case(*case): outcome_from_json(each) for case, each in fields["outcomes"]}
+        fields["outcomes"] = {Case(*case): Outcome.from_json(each) for case, each in fields["outcomes"]}
         return cls(**fields)
-
-
-def outcome_from_json(fields: Mapping[str, Any]) -> Outcome:
-    lists: dict[str, Any] = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
-    return Outcome(**{**fields, **lists})
 
 
 def portable_folders(folders: Sequence[Path]) -> list[str]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from opmatrix.harness.evidence import STAND_IN_MARKER, Evidence, StackBroken, derive_evidence
 from opmatrix.harness.limits import GB
 from opmatrix.harness.machine import gpu_claimed
-from opmatrix.harness.plan import Delivery, Item, Plan, outcome_from_json
+from opmatrix.harness.plan import Delivery, Item, Plan
 from opmatrix.harness.process import Ending
 from opmatrix.harness.worker_process import WorkerProcess, ready_runtime
 from opmatrix.model import Case, Outcome
@@ -118,7 +118,7 @@ class Supervisor:
                 phase = reply["phase"]
             elif reply["event"] == "result":
                 worker.process.require_disk_space()
-                outcomes.append(outcome_from_json(reply["outcome"]))
+                outcomes.append(Outcome.from_json(reply["outcome"]))
                 phase, started = None, time.monotonic()
                 if outcomes[-1].status == "pass":
                     self._deaths_left = _DEATHS_TOLERATED

@@ -13,7 +13,7 @@ import psutil
 from filelock import Timeout
 
 from opmatrix.errors import EnvironmentBroken
-from opmatrix.paths import cache_dir
+from opmatrix.paths import UNPACKED_RESULTS, cache_dir
 from opmatrix.stacks.builds import discard, is_built, lock_of
 from opmatrix.stacks.catalog import Stack, all_stacks
 from opmatrix.stacks.runtime import cache_folders
@@ -21,7 +21,7 @@ from opmatrix.stacks.runtime import cache_folders
 _BUILDS = ("environments", "stand-ins")
 _BUILD_NAME = re.compile(r".+-[0-9a-f]{16}")
 # Built stacks work without these.
-_DISPENSABLE = ("uv", "wheels", "manifests", "keras")
+_DISPENSABLE = ("uv", "wheels", "manifests", "keras", UNPACKED_RESULTS)
 _PYTHONS = "pythons"
 
 

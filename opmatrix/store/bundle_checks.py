@@ -15,6 +15,7 @@ from typing import Any
 
 from opmatrix.errors import InputError
 from opmatrix.model import MODES, REASONS, STACK_CASE, Case, Outcome, ProbeInfo, Workaround
+from opmatrix.store.bundle_text import BundleText
 from opmatrix.store.bundle_writer import FORMAT, VERSION, line_of
 from opmatrix.store.scrub import scrub_paths
 from opmatrix.store.sheet import (
@@ -36,18 +37,19 @@ MAX_SNIPPETS = 4 * MB
 MAX_NAME = 300
 
 _TIME = re.compile(r"2\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(Z|[+-]\d\d:?\d\d)", re.ASCII)
+_DEFAULTS = vars(Outcome(status=""))
 
 
-def checked_lines(path: Path) -> list[bytes]:
+def checked_text(path: Path) -> BundleText:
     """The lines of a sound bundle. Anything else is an InputError."""
-    checker, lines = _Checker(), []
+    checker, text = _Checker(), io.BytesIO()
     for number, line in enumerate(_unpacked(path), 1):
         try:
             record = json.loads(line)
             if number == 1:
                 _check_header(path, record)
             else:
-                lines.append(checker.check(record, number))
+                text.write(checker.check(record, number))
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             if number == 1:
                 raise InputError(f"{path} is not an opmatrix bundle") from error
@@ -55,7 +57,7 @@ def checked_lines(path: Path) -> list[bytes]:
             raise InputError(f"{path} is not a valid bundle: line {number}: {cause}") from error
     if not checker.ended:
         raise InputError(f"{path} is cut short: its last line is missing")
-    return lines
+    return BundleText.indexed(text.getvalue())
 
 
 def _unpacked(path: Path) -> Iterator[str]:
@@ -176,25 +178,25 @@ def _cases(probe: str, stored: Json) -> Iterator[tuple[Case, Outcome]]:
     status, reason = stored["status"], stored.get("reason")
     _require(status in REASONS, f"unknown status {status!r}")
     _require(reason in (None, *REASONS[status]), f"unknown reason {reason!r}")
-    metrics = {_name(name): value for name, value in stored.get("metrics", {}).items()}
-    _require(all(type(value) in (int, float) for value in metrics.values()), "a metric is not a number")
-    outcome = Outcome(
-        status,
-        reason,
-        _name(stored.get("culprit") or "") or None,
-        _name(stored.get("culprit_dtype") or "") or None,
-        _names(stored.get("cpu_ops", [])),
-        _names(stored.get("gpu_ops", [])),
-        _names(stored.get("bookkeeping_ops", [])),
-        _typed(stored.get("message", ""), str),
-        _typed(stored.get("flaky", False), bool),
-        metrics,
-    )
+    outcome = Outcome.from_json({name: _field(name, stored[name]) for name in _DEFAULTS if name in stored})
     for parts in _typed(stored["cases"], list):
         _require(len(_typed(parts, list)) == 3, "a case is not [variant, dtype, mode]")
         case = Case(probe, *_names(parts))
         _require(case.mode in MODES or case == STACK_CASE, "a case has an unknown mode")
         yield case, outcome
+
+
+def _field(name: str, value: Any) -> object:
+    """A field of an outcome is of the kind that its default is."""
+    default = _DEFAULTS[name]
+    if default is None:
+        return _name(value or "") or None
+    if isinstance(default, tuple):
+        return _names(value)
+    if isinstance(default, dict):
+        _require(all(type(number) in (int, float) for number in value.values()), "a metric is not a number")
+        return {_name(metric): number for metric, number in value.items()}
+    return _typed(value, type(default))
 
 
 def _require(holds: bool, problem: str) -> None:

@@ -7,9 +7,15 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 from opmatrix.errors import InputError
-from opmatrix.model import Result
-from opmatrix.store.bundle_checks import checked_lines
-from opmatrix.store.bundle_source import SUFFIX, BundleSource, bundles_in, read_verified, verified_for
+from opmatrix.store.bundle_checks import checked_text
+from opmatrix.store.bundle_source import (
+    SUFFIX,
+    BundleSource,
+    bundles_in,
+    read_verified,
+    sha256_of,
+    verified_for,
+)
 from opmatrix.store.bundle_writer import write_bundle
 from opmatrix.store.folder import update_folder
 from opmatrix.store.reader import open_results
@@ -73,21 +79,17 @@ def read_arrivals(paths: Sequence[Path]) -> Results:
     return Results(sources)
 
 
-def read_results(path: Path) -> list[Result]:
-    """The current results of a bundle, or of a folder of them."""
-    return read_bundles([path]).current()
-
-
 def _checked_sources(paths: Sequence[Path]) -> Iterator[tuple[Path, BundleSource]]:
     for path in map(Path, paths):
         if not path.is_dir():
-            yield path, BundleSource(checked_lines(path))
+            yield path, BundleSource(checked_text(path))
             continue
         if not (files := bundles_in(path)):
             raise InputError(f"{path} holds no bundle (*{SUFFIX})")
         verified = read_verified(path)
         for file in files:
-            yield file, BundleSource(checked_lines(file), verified_for(file, file.read_bytes(), verified))
+            text = checked_text(file)
+            yield file, BundleSource(text, verified_for(file, sha256_of(file.read_bytes()), verified))
 
 
 def _histories(results: Results) -> Iterator[tuple[DatedSetting, list[Sheet]]]:

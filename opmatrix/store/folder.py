@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import re
 from pathlib import Path
@@ -10,7 +9,7 @@ from statistics import median_low
 from urllib.parse import quote
 
 from opmatrix.model import Setting
-from opmatrix.store.bundle_source import SUFFIX, VERIFIED, open_bundle, read_verified
+from opmatrix.store.bundle_source import SUFFIX, VERIFIED, open_bundle, read_verified, sha256_of
 from opmatrix.store.bundle_writer import replacing, write_bundle
 from opmatrix.store.results import Results
 from opmatrix.store.sheet import Json, Sheet, encode_setting
@@ -33,7 +32,7 @@ def update_folder(folder: Path, results: Results) -> list[Path]:
             write_bundle(path, after)
             rewritten.append(path)
         verified[path.name] = {
-            "sha256": hashlib.sha256(path.read_bytes()).hexdigest(),
+            "sha256": sha256_of(path.read_bytes()),
             "settings": [_last_seen(after, setting) for setting in after.settings()],
         }
     if verified:

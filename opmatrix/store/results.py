@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from opmatrix.model import STACK_CASE, ProbeInfo, Result, Setting
-from opmatrix.store.sheet import DatedSetting, Place, Sheet, combine, release_order
+from opmatrix.store.sheet import DatedSetting, Place, Sheet, canonical, combine, setting_order
 from opmatrix.store.timeline import latest, transitions
 
 
@@ -17,8 +17,8 @@ class Source(Protocol):
 
     settings: list[DatedSetting]
 
-    def probe_ids(self, place: Place, mentioning: str | None = None) -> Collection[str]:
-        """Its probes; with `mentioning`, at least those whose outcomes hold that name."""
+    def probe_ids(self, place: Place, holding: Sequence[str] = ()) -> Iterable[str]:
+        """Its probes; with `holding`, at least those whose outcomes hold these pieces of canonical JSON."""
 
     def sheets(self, place: Place, probes: Collection[str] | None) -> Iterable[Sheet]: ...
 
@@ -59,7 +59,7 @@ class Results:
         return merged
 
     def dated_settings(self) -> list[DatedSetting]:
-        return sorted(self._dated.values(), key=lambda dated: release_order(dated.setting))
+        return sorted(self._dated.values(), key=lambda dated: setting_order(dated.setting))
 
     def settings(self) -> list[Setting]:
         """One for each stack, evidence and host, oldest release first."""
@@ -99,8 +99,15 @@ class Results:
 
     def probe_ids(self, stacks: Collection[str] | None = None, mentioning: str | None = None) -> set[str]:
         """Quick, as nothing is parsed: it includes retired probes, and any whose outcomes hold that name."""
-        found = (self._probe_ids(setting, mentioning) for setting in self._settings_of(stacks))
-        return set().union(*found) - {STACK_CASE.probe}
+        return self._probes_holding([] if mentioning is None else [canonical(mentioning)], stacks)
+
+    def probes_blaming(self, op: str, stacks: Collection[str] | None = None) -> set[str]:
+        """Those of which `op` is or was a culprit. As quick as `probe_ids`."""
+        return self._probes_holding([canonical({"culprit": op})[1:-1]], stacks)
+
+    def probes_quoting(self, text: str, reason: str, stacks: Collection[str] | None = None) -> set[str]:
+        """At least those with an error of that reason that holds `text`. As quick as `probe_ids`."""
+        return self._probes_holding([canonical(reason), canonical(text)[1:-1]], stacks)
 
     def probe_info(self, probe: str, probe_hash: str) -> ProbeInfo | None:
         """The probe as it was when it had that hash."""
@@ -128,9 +135,13 @@ class Results:
         if self._dated.setdefault(place, dated) is not dated:
             self._dated[place] = max(self._dated[place], dated, key=DatedSetting.rank)
 
-    def _probe_ids(self, setting: Setting, mentioning: str | None = None) -> set[str]:
+    def _probes_holding(self, pieces: Sequence[str], stacks: Collection[str] | None) -> set[str]:
+        found = (self._probe_ids(setting, pieces) for setting in self._settings_of(stacks))
+        return set().union(*found) - {STACK_CASE.probe}
+
+    def _probe_ids(self, setting: Setting, holding: Sequence[str] = ()) -> set[str]:
         place = Place.of(setting)
-        return {probe for source in self._sources[place] for probe in source.probe_ids(place, mentioning)}
+        return {probe for source in self._sources[place] for probe in source.probe_ids(place, holding)}
 
     def _settings_of(self, stacks: Collection[str] | None) -> list[Setting]:
         return [setting for setting in self.settings() if stacks is None or setting.stack in stacks]

@@ -87,18 +87,7 @@ class Sheet:
 
     def cases(self) -> Iterator[tuple[Case, Outcome]]:
         for stored in self.outcomes:
-            outcome = Outcome(
-                stored["status"],
-                stored.get("reason"),
-                stored.get("culprit"),
-                stored.get("culprit_dtype"),
-                tuple(stored.get("cpu_ops", ())),
-                tuple(stored.get("gpu_ops", ())),
-                tuple(stored.get("bookkeeping_ops", ())),
-                stored.get("message", ""),
-                stored.get("flaky", False),
-                stored.get("metrics", {}),
-            )
+            outcome = Outcome.from_json(stored)
             for case in stored["cases"]:
                 yield _shared_case(self.probe, *case), outcome
 
@@ -171,8 +160,8 @@ def _encode_outcome(outcome: Outcome, evidence: str) -> Json:
         # A simulation's timings say nothing about a Mac, and JSON has no NaN or infinity.
         if (evidence == "measured" or not name.endswith("_ms")) and abs(value) < float("inf")
     }
-    ops = {name: list(getattr(outcome, name)) for name in ("cpu_ops", "gpu_ops", "bookkeeping_ops")}
-    return _filled({**vars(outcome), **ops, "message": message, "metrics": metrics})
+    lists = {name: list(value) for name, value in vars(outcome).items() if type(value) is tuple}
+    return _filled({**vars(outcome), **lists, "message": message, "metrics": metrics})
 
 
 def _filled(fields: Json) -> Json:
@@ -208,7 +197,7 @@ def scrubbed_setting(setting: Setting) -> Setting:
     return replace(setting, host=host, packages=packages)
 
 
-def release_order(setting: Setting) -> tuple[object, ...]:
+def setting_order(setting: Setting) -> tuple[object, ...]:
     """Sorts settings by release, oldest first, and within a stack by evidence, strongest first."""
     versions = (setting.metal, setting.tensorflow, setting.keras)
     numbers = [[int(number) for number in re.findall(r"\d+", version)] for version in versions]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sqlite3
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
@@ -94,12 +94,9 @@ class DatabaseSource:
         self.settings = list(by_id.values())
         self._ids = {Place.of(dated.setting): number for number, dated in by_id.items()}
 
-    def probe_ids(self, place: Place, mentioning: str | None = None) -> Collection[str]:
-        query, values = "SELECT probe FROM sheets WHERE setting_id = ?", [self._ids[place]]
-        if mentioning is None:
-            return [probe for (probe,) in self._select(query, *values)]
-        rows = self._select(f"{query} AND instr(outcomes, ?)", *values, json.dumps(mentioning))
-        return [probe for (probe,) in rows]
+    def probe_ids(self, place: Place, holding: Sequence[str] = ()) -> Iterable[str]:
+        query = "SELECT probe FROM sheets WHERE setting_id = ?" + " AND instr(outcomes, ?)" * len(holding)
+        return [probe for (probe,) in self._select(query, self._ids[place], *holding)]
 
     def sheets(self, place: Place, probes: Collection[str] | None) -> Iterator[Sheet]:
         number = self._ids[place]

@@ -58,6 +58,7 @@ class PluginWheel(NamedTuple):
     binary_sha256: str
 
 
+@functools.cache
 def version_key(version: str) -> tuple[int, ...]:
     """Orders plain versions such as 0.5.1, 3.10 and 12, without the start-up cost of `packaging`."""
     numbers = [int(number) for number in re.findall(r"\d{1,9}", version)]
@@ -99,13 +100,6 @@ def plugin_kernels(
     if macos is not None and version_key(macos) < version_key(wheel.macos):
         raise InputError(f"tensorflow-metal {metal} needs macOS {wheel.macos} or later, not {macos}")
     return list(_plugin_table(table))
-
-
-def macos_steps(metal: str, python: str = "3.9", arch: str = "arm64") -> list[str]:
-    """The versions of macOS at which the table changes, starting with the oldest that the wheel allows."""
-    wheel = plugin_wheel(metal, python, arch)
-    starts = _plugins()["binaries"][wheel.binary_sha256]["tables"]
-    return [wheel.macos, *(start for start in starts if version_key(start) > version_key(wheel.macos))]
 
 
 def for_macos(by_first_macos: Mapping[str, _Value], macos: str | None) -> _Value:

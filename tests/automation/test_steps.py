@@ -11,11 +11,11 @@ from opmatrix.automation.merge import merge_night
 from opmatrix.automation.releases import uncovered
 from opmatrix.errors import EnvironmentBroken, InputError
 from opmatrix.stacks.catalog import all_stacks
-from opmatrix.store.bundles import export_results, read_results
+from opmatrix.store.bundles import export_results
 from opmatrix.store.database import Database
 from opmatrix.wheels.links import tensorflow_releases
 from tests.automation.test_workflows import Actions, git
-from tests.store.samples import FAIL, M1, M4, PASS, SIMULATED, day, record, setting
+from tests.store.samples import FAIL, M1, M4, PASS, SIMULATED, bundled, day, record, setting
 
 
 @pytest.fixture(autouse=True)
@@ -82,7 +82,7 @@ def test_the_summary_lists_regressions_fixes_and_missing_stacks(tmp_path, summar
     assert "agreed on 1 of 2" in sections["Changes"]
     assert "ops/Worse" in sections["Regressions"]
     assert "ops/Better" in sections["Fixes"]
-    assert [one.last_seen for one in read_results(tmp_path / "history")] == [day(2)] * 2 + [day(1)] * 2
+    assert [one.last_seen for one in bundled(tmp_path / "history")] == [day(2)] * 2 + [day(1)] * 2
 
 
 def test_a_night_with_no_result_is_red(tmp_path, summary):
@@ -92,7 +92,7 @@ def test_a_night_with_no_result_is_red(tmp_path, summary):
     with pytest.raises(EnvironmentBroken, match="no stack gave a result"):
         merge_night(tmp_path / "in", tmp_path / "history")
     assert f"- 1.2.0: broken since {day(1)}: no GPU ::error::``` <b>\n" in summary.read_text()
-    assert len(read_results(tmp_path / "history")) == 1
+    assert len(bundled(tmp_path / "history")) == 1
 
 
 def test_a_summary_stays_within_githubs_limit(summary):

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from opmatrix.paths import PACKAGE, cache_dir
-from opmatrix.store.bundles import read_results
+from tests.store.samples import bundled
 
 FILES = sorted((PACKAGE.parent / ".github/workflows").glob("*.yml"))
 WORKFLOWS = {path.stem: yaml.safe_load(path.read_text()) for path in FILES}
@@ -124,7 +124,7 @@ def test_a_night_from_plan_to_published_site(simulation, tmp_path):
 
     recorded = git(actions.origin, "show", "--name-only", "--format=").split()
     assert recorded == ["reports/results/0.5.1.jsonl.gz", "reports/results/verified.json"]
-    results = read_results(tmp_path / "publish/reports/results")
+    results = bundled(tmp_path / "publish/reports/results")
     assert {"ops/Sigmoid", "ops/Sinh"} <= {result.case.probe for result in results}
     summary = (tmp_path / "summary").read_text()
     assert f"0.5.1: {len(results)} cases simulated" in summary

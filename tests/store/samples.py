@@ -1,7 +1,7 @@
 """Made-up results. The "measured" ones exist only here."""
 
 from opmatrix.model import Case, Host, Outcome, ProbeInfo, Result, Setting
-from opmatrix.store.bundles import export_results
+from opmatrix.store.bundles import export_results, read_bundles
 from opmatrix.store.database import Database
 from opmatrix.store.reader import open_results
 
@@ -51,3 +51,8 @@ def current(path):
 def story(path):
     with open_results(path) as results:
         return [(one.outcome.status, one.first_seen, one.last_seen) for one in results.history()]
+
+
+def bundled(path):
+    """The current results of a bundle, or of a folder of them."""
+    return read_bundles([path]).current()

@@ -14,15 +14,17 @@ from opmatrix.errors import InputError
 from opmatrix.model import Outcome, ProbeInfo
 from opmatrix.store import bundle_checks
 from opmatrix.store.bundle_writer import write_bundle
-from opmatrix.store.bundles import export_results, import_bundles, read_bundles, read_results
+from opmatrix.store.bundles import export_results, import_bundles, read_bundles
 from opmatrix.store.database import Database
 from opmatrix.store.reader import open_results
 from tests.store.samples import (
     FAIL,
+    FALLBACK,
     M1,
     M4,
     PASS,
     SIMULATED,
+    bundled,
     case,
     current,
     day,
@@ -70,8 +72,34 @@ def test_a_round_trip_gives_the_same_bytes_and_keeps_hosts_apart(tmp_path):
     assert import_bundles([bundle, bundle], second) == 0
     assert exported(second).read_bytes() == bundle.read_bytes()
     assert bundle.read_bytes()[3:8] == bytes(5), "the gzip header holds neither a name nor a time"
-    assert current(second) == current(first) == read_results(bundle)
+    assert current(second) == current(first) == bundled(bundle)
     assert [one.setting.host for one in current(second) if one.outcome == FAIL] == [M4]
+
+
+def test_every_field_of_an_outcome_survives_a_round_trip(tmp_path):
+    by_kind = {type(None): "Abs", tuple: ("Abs", "Sin"), str: "text", bool: True, dict: {"launches": 3}}
+    filled = {name: by_kind.get(type(default), 7) for name, default in vars(Outcome("")).items()}
+    outcome = Outcome(**{**filled, "status": "fail", "reason": "crash"})
+    bundle = exported(record(tmp_path / "a.sqlite", 1, outcome))
+    assert [one.outcome for one in bundled(bundle)] == [outcome]
+
+
+def test_a_database_and_its_bundle_find_the_same_probes_without_parsing(tmp_path):
+    database, odd = tmp_path / "a.sqlite", 'layers/"é'
+    for stack, probe, outcome in [
+        ("0.5.0", "ops/Abs", FAIL), ("0.5.0", "ops/Sin", FALLBACK), ("0.5.0", odd, FAIL),
+        ("1.2.0", "ops/Cos", PASS), ("1.2.0", "ops/Tan", FAIL),
+    ]:  # fmt: skip
+        record(database, 1, outcome, probe, setting(stack))
+    with open_results(database) as stored:
+        for results in (stored, read_bundles([exported(database)])):
+            assert results.probes_blaming("RngReadAndSkip") == {"ops/Abs", odd, "ops/Tan"}
+            assert results.probes_blaming("RngReadAndSkip", ["0.5.0"]) == {"ops/Abs", odd}
+            assert results.probes_blaming("Abs") == results.probes_blaming("RngRead") == set()
+            assert results.probes_quoting("assign a", "colocation", ["0.5.0"]) == {"ops/Abs", odd}
+            assert results.probes_quoting("assign a", "no-kernel") == set()
+            assert results.probe_ids(mentioning="Abs") == {"ops/Sin", "ops/Cos"}
+            assert results.probe_ids(["1.2.0"], mentioning="Abs") == {"ops/Cos"}
 
 
 @pytest.fixture(scope="module")
@@ -139,7 +167,7 @@ def test_an_unsound_bundle_changes_nothing(tmp_path, name):
 def test_limits_of_size(monkeypatch, limit):
     monkeypatch.setattr(bundle_checks, limit, 20)
     with pytest.raises(InputError, match="MB"):
-        read_results(BUNDLE)
+        bundled(BUNDLE)
 
 
 @pytest.mark.parametrize(
@@ -195,7 +223,7 @@ def test_export_selects_and_never_overwrites_other_files(tmp_path):
     record(database, 1, PASS, where=setting("0.5.1"))
     record(database, 1, FAIL, where=setting(host=SIMULATED))
     (bundle,) = export_results(tmp_path / "a.gz", database, stacks=["1.2.0"], evidence="measured")
-    assert [one.setting for one in read_results(bundle)] == [setting()]
+    assert [one.setting for one in bundled(bundle)] == [setting()]
     with pytest.raises(InputError, match=r"no results to export; stored: 0\.5\.1"):
         export_results(bundle, database, stacks=["1.0.0"])
     with pytest.raises(InputError, match="left alone"):
@@ -208,7 +236,7 @@ def test_a_stacks_name_cannot_leave_the_folder(tmp_path):
         database.record(setting("../../x"), ProbeInfo("ops/Abs", "h"), {case(): PASS})
     (bundle,) = export_results(tmp_path / "out", tmp_path / "a.sqlite", by_stack=True)
     assert bundle.parent == tmp_path / "out"
-    assert read_results(tmp_path / "out") == current(tmp_path / "a.sqlite")
+    assert bundled(tmp_path / "out") == current(tmp_path / "a.sqlite")
 
 
 def test_the_commands(tmp_path):

@@ -9,9 +9,9 @@ from datetime import datetime, timedelta
 import pytest
 
 from opmatrix.model import Outcome, ProbeInfo
-from opmatrix.store.bundles import export_results, import_bundles, read_results
+from opmatrix.store.bundles import export_results, import_bundles
 from opmatrix.store.database import Database
-from tests.store.samples import FAIL, PASS, case, exported, setting, story
+from tests.store.samples import FAIL, PASS, bundled, case, exported, setting, story
 
 STACKS, YEAR = 17, 365
 
@@ -79,7 +79,7 @@ def test_a_year_adds_little_to_git(tmp_path, nights):
         assert len(export_results(folder, database, by_stack=True)) == (0 if number else STACKS)
         sizes.append(commit(folder))
     assert (sizes[-1] - sizes[0]) / (nights - 1) * YEAR < 500_000
-    assert {result.last_seen for result in read_results(folder)} == {time}
+    assert {result.last_seen for result in bundled(folder)} == {time}
 
 
 def test_one_changed_result_adds_little_to_git(tmp_path):
@@ -99,7 +99,7 @@ def test_only_what_ran_is_said_to_be_verified(tmp_path):
     for number, probes in enumerate([9, 8, 7]):
         times.append(night(database, number, probes))
         export_results(folder, database, by_stack=True)
-    assert [result.last_seen for result in read_results(folder)] == [times[2]] * 7 + [times[1], times[0]]
+    assert [result.last_seen for result in bundled(folder)] == [times[2]] * 7 + [times[1], times[0]]
 
 
 def test_a_replaced_bundle_does_not_inherit_later_sightings(tmp_path):
@@ -107,4 +107,4 @@ def test_a_replaced_bundle_does_not_inherit_later_sightings(tmp_path):
     night(tmp_path / "a.sqlite", 5)
     (bundle,) = export_results(tmp_path / "results", tmp_path / "a.sqlite", by_stack=True)
     shutil.copy(exported(tmp_path / "old.sqlite"), bundle)
-    assert {result.last_seen for result in read_results(tmp_path / "results")} == {old}
+    assert {result.last_seen for result in bundled(tmp_path / "results")} == {old}

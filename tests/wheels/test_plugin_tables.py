@@ -24,7 +24,7 @@ def test_shipped_tables_equal_a_fresh_read(published, metal, arch):
     assert index.sha256(path) == wheel.sha256
     assert hashlib.sha256(library.content).hexdigest() in tables.plugin_binary_hashes(metal)
     read = plugin_reader.read_kernels(library)
-    for macos in tables.macos_steps(metal, arch=arch):
+    for macos in map(str, range(tables.version_key(wheel.macos)[0], 30)):
         assert tables.for_macos(read, macos) == plugin_kernels(metal, macos=macos, arch=arch)
     assert set(plugin_reader.read_optimizer_slots(library).values()) == {False}
 

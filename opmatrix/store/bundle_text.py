@@ -1,0 +1,66 @@
+"""A bundle's unpacked text, with an index of where its lines start."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from mmap import mmap
+from typing import NamedTuple
+
+from opmatrix.store.sheet import Json
+
+_PROBE = b'{"probe":"'
+
+
+class Section(NamedTuple):
+    """A setting's line, and the lines after it up to `end`."""
+
+    start: int
+    end: int
+    sheets: dict[str, list[int]]
+
+
+class BundleText(NamedTuple):
+    text: bytes | mmap
+    sections: list[Section]
+    # The pieces that snippets are made of, by their number.
+    paragraphs: list[int]
+
+    @classmethod
+    def indexed(cls, text: bytes) -> BundleText:
+        bundle, start = cls(text, [], []), 0
+        settings: list[tuple[int, dict[str, list[int]]]] = []
+        sheets: dict[str, list[int]] = {}
+        while start < len(text):
+            if text.startswith(_PROBE, start):
+                sheets.setdefault(bundle._probe_at(start), []).append(start)
+            elif text.startswith(b'{"text"', start):
+                bundle.paragraphs.append(start)
+            elif text.startswith(b'{"setting"', start):
+                sheets = {}
+                settings.append((start, sheets))
+            start = text.index(b"\n", start) + 1
+        ends = [*(start for start, _ in settings[1:]), len(text)]
+        bundle.sections.extend(Section(start, end, sheets) for (start, sheets), end in zip(settings, ends))
+        return bundle
+
+    def line(self, start: int) -> bytes:
+        return self.text[start : self.text.find(b"\n", start)]
+
+    def record(self, start: int) -> Json:
+        record: Json = json.loads(self.line(start))
+        return record
+
+    def probes_holding(self, section: Section, pieces: Sequence[bytes]) -> Iterator[str]:
+        """Of the lines that hold every piece. The first is searched for, so it should be the rarest."""
+        # A copy, as before Python 3.11 searching an mmap is slower than that.
+        text, end = self.text[section.start : section.end], 0
+        while (position := text.find(pieces[0], end)) >= 0:
+            start, end = text.rfind(b"\n", 0, position) + 1, text.index(b"\n", position)
+            if text.startswith(_PROBE, start) and all(piece in text[start:end] for piece in pieces[1:]):
+                yield self._probe_at(section.start + start)
+
+    def _probe_at(self, start: int) -> str:
+        first = start + len(_PROBE)
+        name = self.text[first : self.text.find(b'"', first)].decode()
+        return str(self.record(start)["probe"]) if "\\" in name else name
