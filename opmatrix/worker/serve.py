@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import faulthandler
 import functools
-import gc
 import json
 import os
 import queue
@@ -30,8 +29,6 @@ def serve(folders: Sequence[Path], requests_fd: int, replies_fd: int, log_path: 
     threading.Thread(target=_listen, args=(requests_fd, requests), daemon=True).start()
     with open(replies_fd, "w", encoding="utf-8") as replies:
         _send(replies, start_tensorflow())
-        # Tracing triggers many collections, and each full one would walk all of TensorFlow's own objects.
-        gc.freeze()
         loader, log = Loader(folders), OutputLog(log_path)
         while True:
             _answer(requests.get(), loader, log, replies)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 import hashlib
 import importlib.metadata
 import os
@@ -19,6 +20,8 @@ def start_tensorflow() -> dict[str, Any]:
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "0"
     import tensorflow as tf
 
+    # Tracing triggers many collections, and each full one would walk all of TensorFlow's own objects.
+    gc.freeze()
     tf.debugging.set_log_device_placement(True)
     gpus = tf.config.list_physical_devices("GPU")
     return {

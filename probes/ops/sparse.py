@@ -58,7 +58,7 @@ op("SparseToSparseSetOperation", *SET, *OTHER_SET, set_operation="union")
 op("EditDistance", *SET, *OTHER_SET, normalize=False)
 WORDS = values([["a"], ["b"], ["c"]]).of("string")
 CROSSED = ([PLACES], [IDS.of("int64")], [[3, 5]], [WORDS])
-STRING, INT64 = code("tf.string"), code("tf.int64")
+INT64 = code("tf.int64")
 op(
     "SparseCross",
     *CROSSED,
