@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from opmatrix.errors import EnvironmentBroken
+
 PACKAGE = Path(__file__).resolve().parent
 DEFAULT_DATABASE = Path("reports/matrix.sqlite")
 DEFAULT_SITE = Path("reports/site")
@@ -18,7 +20,10 @@ def cache_dir() -> Path:
         return Path(override).expanduser().resolve()
     from platformdirs import user_cache_path
 
-    return user_cache_path("opmatrix")
+    try:
+        return user_cache_path("opmatrix")
+    except RuntimeError as error:
+        raise EnvironmentBroken("there is no home folder for the cache; set OPMATRIX_CACHE") from error
 
 
 def shipped_probes() -> Path:

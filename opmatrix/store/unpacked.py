@@ -28,7 +28,7 @@ def load_copy(bundle: Path, sha256: str) -> BundleText | None:
         if (layout, source) != (_LAYOUT, sha256):
             return None
         return BundleText(text, [Section(*section) for section in sections], paragraphs)
-    except (OSError, ValueError, TypeError):
+    except (OpmatrixError, OSError, ValueError, TypeError):
         return None
 
 

@@ -62,6 +62,15 @@ def test_a_cache_that_cannot_be_written_is_done_without(folder):
     assert (folder.parent / "cache").read_text() == "in the way"
 
 
+def test_a_user_with_no_home_does_without_a_cache(folder, monkeypatch):
+    def homeless(name):
+        raise RuntimeError("could not determine the home directory")
+
+    monkeypatch.delenv("OPMATRIX_CACHE")
+    monkeypatch.setattr("platformdirs.user_cache_path", homeless)
+    assert cached(folder).current() == bundled(folder)
+
+
 def test_clearing_the_cache_removes_the_copies(folder):
     cached(folder)
     assert cache.clear() > 0
