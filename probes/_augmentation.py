@@ -34,7 +34,9 @@ def augment(name: str, config: dict[str, Any], shape: tuple[int, ...]) -> Built:
 def augment_on_cpu(name: str, config: dict[str, Any], shape: tuple[int, ...]) -> Built:
     require_stateful_generators()
     with tf.device("/CPU:0"):
-        return augment(name, config, shape)
+        augmenter, inputs = augment(name, config, shape)
+        augmenter(*inputs)  # Keras 2.7 and 2.8 create the random state in the first call.
+    return augmenter, inputs
 
 
 def transform(name: str, arguments: dict[str, Any], batched: bool) -> Built:
@@ -56,8 +58,8 @@ def random_layer(name: str, shape: tuple[int, ...] = BATCH, **config: Any) -> No
             params,
             modes=["dataset"],
             judge=Random(seeded=False),
-            workaround='Create the layer under `with tf.device("/CPU:0"):` and map it over the dataset, '
-            "so that its random state lives on the CPU.",
+            workaround='Under `with tf.device("/CPU:0"):`, create the layer and call it once with '
+            "`training=True`, so that its random state lives on the CPU. Then map it over the dataset.",
         ),
         apis=layer_apis(name),
     )

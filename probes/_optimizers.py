@@ -85,6 +85,11 @@ def mixed_precision_step(name: str, form: str, config: dict[str, Any]) -> Built:
     return step, [normal((5, 3), "float16", seed=1)]
 
 
+def legacy_mixed_precision_step(name: str) -> Built:
+    require_xla_optimizers()
+    return mixed_precision_step(name, "legacy", {})
+
+
 def optimizer(name: str, forms: tuple[str, ...] = FORMS, **options: dict[str, Any]) -> None:
     """Declare an optimizer in each of its forms; each keyword is an option that changes its kernel."""
     configs = {"": {}, **options}.items()

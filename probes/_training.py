@@ -13,6 +13,7 @@ from ._keras import compile_model, optimizer_class, require_xla_optimizers
 # Rounding errors add up through a model's layers and back.
 TRAINED = Close(slack=4)
 NO_XLA = "Leave out `jit_compile=True`: the plugin has no XLA compiler."
+LEGACY = "Use an optimizer from `tf.keras.optimizers.legacy`, which does not need XLA."
 
 
 def adam(legacy: bool = False, **options: Any) -> Any:
@@ -51,10 +52,9 @@ def training(
     name: str, build: Build, *, apis: Sequence[str] = (), timed: bool = True, **options: Any
 ) -> None:
     """Declare a build function that takes `legacy`, as it is and with a legacy optimizer."""
-    advice = "Use an optimizer from `tf.keras.optimizers.legacy`, which does not need XLA."
     declare(
         f"workloads/{name}",
         run("default", build, timed=timed, **options),
-        run("workaround-legacy", build, {"legacy": True}, workaround=advice, **options),
+        run("workaround-legacy", build, {"legacy": True}, workaround=LEGACY, **options),
         apis=apis,
     )

@@ -2,7 +2,8 @@
 
 from opmatrix.worker.api import Close, Variant, declare, excuse
 
-from .._optimizers import mixed_precision_step, optimizer
+from .._optimizers import legacy_mixed_precision_step, mixed_precision_step, optimizer
+from .._training import LEGACY
 
 optimizer("Adadelta")
 optimizer("Adafactor", ("", "experimental"))
@@ -21,6 +22,14 @@ declare(
         {"name": "SGD", "form": "", "config": {}},
         dtypes=["float16"],
         judge=Close(precision="float16"),
+    ),
+    Variant(
+        "workaround-legacy",
+        legacy_mixed_precision_step,
+        {"name": "SGD"},
+        dtypes=["float16"],
+        judge=Close(precision="float16"),
+        workaround=LEGACY,
     ),
     apis=[
         f"{root}.{module}.LossScaleOptimizer"

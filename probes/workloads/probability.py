@@ -10,20 +10,22 @@ from opmatrix.worker.api import Built, Random, Shapes, Variant, declare
 
 from .._arrays import normal
 from .._devices import cpu_if
-from .._keras import factored_posterior, probability, require_arguments
-from .._training import NO_XLA, run
+from .._keras import factored_posterior, probability, require_arguments, require_xla_optimizers
+from .._training import LEGACY, NO_XLA, run
 
 APIS = ["tfp.vi.fit_surrogate_posterior"]
 
 
-def variational_fit(dtype: str, on_cpu: bool = False, **options: Any) -> Built:
+def variational_fit(dtype: str, on_cpu: bool = False, legacy: bool = False, **options: Any) -> Built:
     """Fit a local-level model. Its variables take the series' dtype, and NumPy's default is float64."""
     tfp, keras = probability()
     require_arguments(tfp.vi.fit_surrogate_posterior, options)
+    if legacy:
+        require_xla_optimizers()
     series = normal(4, dtype).cumsum()
     with cpu_if(on_cpu):
         posterior = factored_posterior(tfp, len(series), dtype)
-        optimizer = keras.optimizers.Adam(0.1)
+        optimizer = (keras.optimizers.legacy if legacy else keras.optimizers).Adam(0.1)
 
     # Written out, since tracing the Kalman filter of `tfp.sts` takes ten times as long as all the rest.
     def log_prob(level: Any) -> Any:
@@ -60,5 +62,6 @@ declare(
     "workloads/variational-fit-xla",
     fit("default", {"jit_compile": True}, modes=["xla"]),
     fit("workaround-no-jit", {}, workaround=NO_XLA),
+    fit("workaround-legacy", {"legacy": True}, workaround=f"{NO_XLA} {LEGACY}"),
     apis=APIS,
 )

@@ -61,6 +61,9 @@ def augmented_segmentation(legacy: bool = False, flip_on_cpu: bool = False) -> B
     with cpu_if(flip_on_cpu):
         flip_image = layer_class("RandomFlip")("horizontal", seed=42)
         flip_mask = layer_class("RandomFlip")("horizontal", seed=42)
+        if flip_on_cpu:  # Keras 2.7 and 2.8 create the random state in the first call.
+            flip_image(normal((1, 8, 8, 3)), training=True)
+            flip_mask(normal((1, 8, 8, 1)), training=True)
     # Symmetric data makes the result the same whichever images are flipped.
     images, masks = normal((4, 8, 4, 3)), integers((4, 8, 4, 1), below=3).astype("float32")
     pairs = tuple(np.concatenate([half, half[:, :, ::-1]], axis=2) for half in (images, masks))
@@ -85,8 +88,8 @@ declare(
         "workaround-cpu-layer",
         augmented_segmentation,
         {"flip_on_cpu": True},
-        workaround='Create the augmentation layers under `with tf.device("/CPU:0"):`, '
-        "so that their random state lives on the CPU.",
+        workaround='Under `with tf.device("/CPU:0"):`, create each augmentation layer and call it once with '
+        "`training=True`, so that its random state lives on the CPU.",
     ),
 )
 

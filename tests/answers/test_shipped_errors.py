@@ -5,6 +5,7 @@ import re
 import pytest
 
 from opmatrix import paths
+from opmatrix.answers.cells import is_workaround
 from opmatrix.answers.explain import explain
 from opmatrix.answers.known_issues import all_issues
 from opmatrix.answers.matching import match
@@ -81,6 +82,7 @@ def test_every_message_survives_being_cut_wrapped_and_coloured(failures):
 @pytest.mark.parametrize(
     ("probe", "variant", "stack", "culprit", "fixed_in"),
     [
+        ("workloads/augmented-segmentation", "default", "0.3.0", "RngReadAndSkip", "0.5.1"),
         ("workloads/augmented-segmentation", "default", "0.5.0", "RngReadAndSkip", "0.5.1"),
         ("workloads/convnet", "amsgrad", "0.5.1", "ResourceApplyAdamWithAmsgrad", "0.7.0"),
         ("workloads/slice-assign", "default", "1.2.0", "ResourceStridedSliceAssign", None),
@@ -95,6 +97,18 @@ def test_well_known_failures_lead_to_a_workaround_that_ran(shipped, probe, varia
     assert (finding.culprit, finding.fixed_in) == (culprit, fixed_in)
     assert stack in finding.workarounds[0].stacks
     assert (finding.upgrade_to is not None) == (fixed_in is not None or culprit is None)
+
+
+def test_wherever_keras_code_cannot_be_placed_or_compiled_a_workaround_ran(shipped):
+    probes = [probe for probe in shipped.probe_ids(mentioning="fail") if not probe.startswith("ops/")]
+    failed, mended = set(), set()
+    for result in shipped.only(evidence="simulated").current(probes):
+        where = result.case.probe, result.setting.stack
+        if is_workaround(result.case) and result.outcome.ran:
+            mended.add(where)
+        if result.outcome.status == "fail" and result.outcome.reason in ("no-kernel", "colocation", "xla"):
+            failed.add(where)
+    assert failed and failed - mended == set()
 
 
 def test_reports_and_patterns_name_probes_that_exist(shipped):
