@@ -45,9 +45,17 @@ def observe_program(task_file: Path) -> None:
         _observe(task, send)
     except SystemExit:
         raise
-    except BaseException:
-        traceback.print_exc()
+    except BaseException as error:
+        _print_as_python_would(error)
         sys.exit(1)
+
+
+def _print_as_python_would(error: BaseException) -> None:
+    """Without the frames that started the program."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, runpy.__name__):
+        frames = frames.tb_next
+    traceback.print_exception(type(error), error, frames)
 
 
 def _divert_native_output(log: Path) -> None:

@@ -66,6 +66,7 @@ def test_a_failure_names_the_true_culprit(simulation, tmp_path):
     """
     done, report = check_script(tmp_path, source)
     assert "ReadVariableOp" in done.stderr
+    assert 'my train.py", line 4' in done.stderr.partition("Traceback")[2].splitlines()[1]
     assert (done.returncode, report["status"], report["reason"]) == (1, "fail", "colocation")
     assert uses(report["failures"]) == {("ResourceApplyAdamWithAmsgrad", "float32", "my train.py:4")}
 
