@@ -72,9 +72,12 @@ def requirements(
 
 @command.command()
 def lock(ids: SomeStacks = None) -> None:
-    """Regenerate lock files from stacks.toml."""
+    """Regenerate lock files from stacks.toml, and read the kernel tables that a new stack lacks."""
     from opmatrix.stacks.locking import write_locks
+    from opmatrix.wheels.regenerate import write_missing
 
-    for stack in select_stacks(stack_ids=ids or ()):
+    stacks = select_stacks(stack_ids=ids or ())
+    for stack in stacks:
         for path in write_locks(stack):
             print(path, flush=True)
+    write_missing({stack.metal for stack in stacks}, {stack.tensorflow for stack in stacks})

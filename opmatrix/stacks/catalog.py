@@ -121,7 +121,7 @@ def _stack(entry: Mapping[str, str], companions: Mapping[str, Any]) -> Stack:
         pins=tuple(companions.get("pins", ())),
         probes=tuple(companions.get("probes", ())),
         overrides=tuple(companions.get("overrides", ())),
-        before=companions["before"].isoformat(),
+        before=str(companions["before"]),
         mends=tuple(Mend(**mend) for mend in companions.get("mends", ())),
     )
 
@@ -129,10 +129,23 @@ def _stack(entry: Mapping[str, str], companions: Mapping[str, Any]) -> Stack:
 @functools.cache
 def _stacks() -> tuple[Stack, ...]:
     catalog = _read_catalog()
-    return tuple(_stack(entry, catalog["tensorflow"][entry["tensorflow"]]) for entry in catalog["stacks"])
+    stacks: dict[str, Stack] = {}
+    for entry in catalog["stacks"]:
+        try:
+            stack = _stack(entry, catalog["tensorflow"][entry["tensorflow"]])
+        except KeyError as error:
+            (key,) = error.args
+            lacking = f'a [tensorflow."{key}"] table' if key == entry.get("tensorflow") else f"`{key}`"
+            raise InputError(f"{CATALOG}: the stack {entry} needs {lacking}") from error
+        if stacks.setdefault(stack.id, stack) is not stack:
+            raise InputError(f"{CATALOG}: two stacks have the id {stack.id}; give the later one an `id`")
+    return tuple(stacks.values())
 
 
 @functools.cache
 def _read_catalog() -> dict[str, Any]:
-    catalog: dict[str, Any] = tomllib.loads(CATALOG.read_text(encoding="utf-8"))
+    try:
+        catalog: dict[str, Any] = tomllib.loads(CATALOG.read_text(encoding="utf-8-sig"))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{CATALOG}: {error}") from error
     return catalog

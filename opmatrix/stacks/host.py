@@ -58,6 +58,8 @@ def why_cannot_run(stack: Stack | None = None) -> str | None:
 
 def _why_no_wheels(stack: Stack, target: str) -> str | None:
     lock = lock_path(stack, target)
+    if not lock_path(stack, APPLE_SILICON).is_file():
+        return f"stack {stack.id} has no locks yet; run `opmatrix stacks lock {stack.id}`"
     if not lock.is_file():
         return f"stack {stack.id} has no wheels for {target} and Python {stack.python}"
     if target != LINUX and (0, 0) < version_key(_macos())[:2] < (needed := oldest_macos(lock)):

@@ -6,7 +6,7 @@ import hashlib
 import json
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from opmatrix.errors import EnvironmentBroken, InputError
@@ -16,9 +16,22 @@ from opmatrix.wheels.linkage import Linkage
 from opmatrix.wheels.links import TensorFlowRelease, minor_of, tensorflow_project
 from opmatrix.wheels.macho import Library, UnreadableBinary
 from opmatrix.wheels.names import WheelName
-from opmatrix.wheels.tables import PluginWheel, version_key
+from opmatrix.wheels.tables import DATA, PluginWheel, releases, tensorflow_versions, version_key
 
 PLUGIN = "tensorflow-metal"
+
+
+def write_missing(metals: Collection[str], tensorflows: Collection[str]) -> None:
+    """Add what the shipped tables lack about these versions of the plugin and of TensorFlow."""
+    new_plugin = not set(metals).issubset(releases())
+    new_tensorflows = sorted(set(tensorflows).difference(tensorflow_versions()))
+    for version in new_tensorflows:
+        write_tensorflow(DATA, version)
+    if new_plugin:
+        write_plugins(DATA)
+        write_pairs(DATA)
+    if new_plugin or new_tensorflows:
+        write_op_types(DATA)
 
 
 def write_plugins(folder: Path) -> None:
@@ -70,13 +83,13 @@ def write_pairs(folder: Path) -> None:
         for name in index.macos_wheels(PLUGIN)
         if name.arch == "arm64"
     ]
-    releases = []
+    tensorflows = []
     pythons: dict[tuple[str, str, tuple[str, ...], tuple[str, ...]], list[str]] = {}
     for version in _newest_patches():
         name = tensorflow_wheel(version)
         path = index.download(name)
         _progress(name.filename)
-        releases.append(_tensorflow_release(name, path))
+        tensorflows.append(_tensorflow_release(name, path))
         tensorflow = link_reader.tensorflow_libraries(path)
         for wheel, plugin in plugins:
             libraries, symbols = link_reader.missing(plugin, tensorflow)
@@ -85,7 +98,7 @@ def write_pairs(folder: Path) -> None:
     names = sorted({symbol for key in pythons for symbol in key[3]})
     numbers = {symbol: number for number, symbol in enumerate(names)}
     links = [[*key[:2], pythons[key], key[2], [numbers[symbol] for symbol in key[3]]] for key in pythons]
-    rows = [release._asdict() for release in releases]
+    rows = [release._asdict() for release in tensorflows]
     _write(folder / "pairs.json", _as_lines({"tensorflow": rows, "links": links, "symbols": names}))
 
 

@@ -12,7 +12,7 @@ from packaging.tags import compatible_tags, cpython_tags, mac_platforms
 from packaging.utils import parse_wheel_filename
 
 from opmatrix.errors import InputError
-from opmatrix.stacks import locks
+from opmatrix.stacks import catalog, locks
 from opmatrix.stacks.catalog import all_stacks, install_line, select_stacks, stack_by_id
 from opmatrix.stacks.environments import fetch_lock
 from opmatrix.stacks.locking import write_locks
@@ -161,3 +161,21 @@ def test_the_command():
     unknown = opmatrix("stacks", "python", "9.9")
     assert unknown.returncode == 2
     assert "known: 0.1.0" in unknown.stderr
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ('tensorflow = "2.18.1" }', 'tensorflow = "2.99.0" }', 'needs a [tensorflow."2.99.0"] table'),
+        (', id = "1.1.0-keras3"', "", "two stacks have the id 1.1.0"),
+        ('keras = "3.12.0"', "", "needs `keras`"),
+        ('"2.17.1", id', '"2.17.1" id', "(at line "),
+    ],
+)
+def test_a_slip_in_the_catalog_is_named(tmp_path, monkeypatch, old, new, words):
+    (tmp_path / "stacks.toml").write_text(catalog.CATALOG.read_text().replace(old, new))
+    monkeypatch.setattr(catalog, "CATALOG", tmp_path / "stacks.toml")
+    for cached in ("_stacks", "_read_catalog"):
+        monkeypatch.setattr(catalog, cached, getattr(catalog, cached).__wrapped__)
+    with pytest.raises(InputError, match=re.escape(words)):
+        all_stacks()
