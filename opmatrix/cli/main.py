@@ -59,6 +59,3 @@ def main() -> None:
     except OSError as error:
         print(f"opmatrix: {error}", file=sys.stderr)
         sys.exit(EnvironmentBroken.exit_status)
-    finally:
-        # Spares the collections that Python makes as it exits.
-        gc.freeze()
