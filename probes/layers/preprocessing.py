@@ -9,6 +9,7 @@ layer("Normalization", (5, 3), mean=[0.5, 0.0, -1.0], variance=[1.0, 2.0, 0.5])
 layer("Pipeline", (2, 3, 3, 3), layers=[inner("Rescaling", scale=0.5), inner("Rescaling", scale=3.0)])
 layer("RandomFourierFeatures", (5, 3), output_dim=4)
 
+layer("CategoryCrossing", WORDS, WORDS[::-1], gradient=False)
 layer("CategoryEncoding", ids((3, 4), below=5), gradient=False, num_tokens=5, output_mode="count")
 layer("HashedCrossing", ids((3, 1), below=5), ids((3, 1), below=9), gradient=False, num_bins=7)
 layer("Hashing", WORDS, gradient=False, num_bins=7)
