@@ -41,19 +41,16 @@ def _verdicts(db: Path) -> dict[Case, tuple[object, ...]]:
 
 def overhead(stack: str, scratch: Path) -> Iterator[Ratio]:
     _warm_up(stack, scratch)
-    db = scratch / "one.sqlite"
-    # In two parts, to know the time of the op cases; that costs the run one more start.
-    ops = _run(stack, db, "-n", "1", "-k", "ops/")
-    one = ops + _run(stack, db, "-n", "1")
-    yield Ratio("one worker / a bare loop", one, _bare_loop(stack), 1.25)
+    bare = _bare_loop(stack)
+    one = _run(stack, scratch / "one.sqlite", "-n", "1")
+    yield Ratio("one worker / a bare loop", one, bare, 1.25)
+    yield Ratio("one worker / two", one, _run(stack, scratch / "two.sqlite", "-n", "2"), 1.6, at_least=True)
 
-    cases = sorted(case for case in _verdicts(db) if case.probe.startswith("ops/"))
+    ops = _run(stack, scratch / "ops.sqlite", "-n", "1", "-k", "ops/")
+    cases = sorted(case for case in _verdicts(scratch / "ops.sqlite") if case.probe.startswith("ops/"))
     sample = random.Random(0).sample(cases, ISOLATED_CASES)
     fresh = statistics.median(_bare_loop(stack, " ".join(case)) for case in sample)
     yield Ratio("a subprocess per op case / a batched case", fresh, ops / len(cases), 100, at_least=True)
-
-    two = _run(stack, scratch / "two.sqlite", "-n", "2")
-    yield Ratio("one worker / two", one, two, 1.6, at_least=True)
 
 
 def isolation(stack: str, scratch: Path) -> Iterator[Ratio]:
