@@ -29,7 +29,7 @@ def resolve(name: str, probes: Collection[str], results: Results) -> list[str]:
     # A function need not run the op that it is named like: tf.gather runs GatherV2, not Gather.
     if found and ("/" in name or "." not in name):
         return sorted(found, key=probe_order)
-    apis = {probe: info.apis for probe, info in results.probes().items()}
+    apis = results.apis()
     # The end of "tf.raw_ops.Sin", or of a node's name such as "model/dense/MatMul_1".
     ending = _plain(re.sub(r"_\d+$", "", _short(name.strip().removesuffix(":0"))))
     family = {"layers": ("layers", "augmentation"), "optimizers": ("optimizers",), "rawops": ("ops",)}.get(

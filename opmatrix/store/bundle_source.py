@@ -46,6 +46,11 @@ class BundleSource:
             return section.sheets.keys()
         return self._bundle.probes_holding(section, [piece.encode() for piece in holding])
 
+    def apis(self, place: Place, probes: Collection[str]) -> Iterator[tuple[str, list[str]]]:
+        by_probe = self._sections[place].sheets
+        for probe in by_probe.keys() & probes:
+            yield from ((probe, self._bundle.apis(start)) for start in by_probe[probe])
+
     def sheets(self, place: Place, probes: Collection[str] | None) -> Iterator[Sheet]:
         by_probe = self._sections[place].sheets
         verified = self._verified.get(place)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from opmatrix.store.sheet import Json
 
 _PROBE = b'{"probe":"'
+_DECODER = json.JSONDecoder()
 
 
 class Section(NamedTuple):
@@ -59,6 +60,11 @@ class BundleText(NamedTuple):
             start, end = text.rfind(b"\n", 0, position) + 1, text.index(b"\n", position)
             if text.startswith(_PROBE, start) and all(piece in text[start:end] for piece in pieces[1:]):
                 yield self._probe_at(section.start + start)
+
+    def apis(self, start: int) -> list[str]:
+        """Of a sheet's line, without parsing the rest. Sorted keys put them right after the probe's id."""
+        rest = self.line(start).partition(b'","apis":')[2]
+        return list(_DECODER.raw_decode(rest.decode())[0]) if rest else []
 
     def _probe_at(self, start: int) -> str:
         first = start + len(_PROBE)

@@ -20,6 +20,9 @@ class Source(Protocol):
     def probe_ids(self, place: Place, holding: Sequence[str] = ()) -> Iterable[str]:
         """Its probes; with `holding`, at least those whose outcomes hold these pieces of canonical JSON."""
 
+    def apis(self, place: Place, probes: Collection[str]) -> Iterable[tuple[str, list[str]]]:
+        """The probe and the API names of each sheet of those probes."""
+
     def sheets(self, place: Place, probes: Collection[str] | None) -> Iterable[Sheet]: ...
 
 
@@ -95,6 +98,17 @@ class Results:
             for sheets in self.sheets_by_probe(setting, self._probe_ids(setting) - found.keys()):
                 if (sheet := latest(sheets)).hash:
                     found[sheet.probe] = sheet.info()
+        return dict(sorted(found.items()))
+
+    def apis(self) -> dict[str, list[str]]:
+        """The API names that each probe has or had on the newest stack that knows it. Reads no outcome."""
+        found: dict[str, list[str]] = {}
+        for setting in reversed(self.settings()):
+            place = Place.of(setting)
+            if unseen := self._probe_ids(setting) - found.keys() - {STACK_CASE.probe}:
+                for source in self._sources[place]:
+                    for probe, names in source.apis(place, unseen):
+                        found.setdefault(probe, []).extend(names)
         return dict(sorted(found.items()))
 
     def probe_ids(self, stacks: Collection[str] | None = None, mentioning: str | None = None) -> set[str]:

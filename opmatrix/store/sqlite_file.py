@@ -98,6 +98,10 @@ class DatabaseSource:
         query = "SELECT probe FROM sheets WHERE setting_id = ?" + " AND instr(outcomes, ?)" * len(holding)
         return [probe for (probe,) in self._select(query, self._ids[place], *holding)]
 
+    def apis(self, place: Place, probes: Collection[str]) -> Iterator[tuple[str, list[str]]]:
+        rows = self._select("SELECT probe, about FROM sheets WHERE setting_id = ?", self._ids[place])
+        return ((probe, json.loads(about).get("apis", [])) for probe, about in rows if probe in probes)
+
     def sheets(self, place: Place, probes: Collection[str] | None) -> Iterator[Sheet]:
         number = self._ids[place]
         if probes is None:

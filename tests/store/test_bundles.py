@@ -84,6 +84,19 @@ def test_every_field_of_an_outcome_survives_a_round_trip(tmp_path):
     assert [one.outcome for one in bundled(bundle)] == [outcome]
 
 
+def test_a_database_and_its_bundle_give_the_newest_api_names(tmp_path):
+    odd = 'tf."],"apis":["é'
+    with Database(tmp_path / "a.sqlite", now=day(1)) as database:
+        for stack, probe, apis in [
+            ("0.5.0", "ops/Abs", ("tf.old",)), ("0.5.0", "ops/Gone", ("tf.gone",)),
+            ("1.2.0", "ops/Abs", ("tf.abs", odd)), ("1.2.0", 'ops/","apis":', ()),
+        ]:  # fmt: skip
+            database.record(setting(stack), ProbeInfo(probe, "h1", apis), {case(probe): PASS}, "lock")
+    expected = {"ops/Abs": ["tf.abs", odd], "ops/Gone": ["tf.gone"], 'ops/","apis":': []}
+    with open_results(tmp_path / "a.sqlite") as stored:
+        assert stored.apis() == read_bundles([exported(tmp_path / "a.sqlite")]).apis() == expected
+
+
 def test_a_database_and_its_bundle_find_the_same_probes_without_parsing(tmp_path):
     database, odd = tmp_path / "a.sqlite", 'layers/"é'
     for stack, probe, outcome in [
