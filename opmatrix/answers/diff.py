@@ -50,6 +50,7 @@ class Diff:
             "flaky": [_change_json(change) for change in self.cases.flaky],
             "probe_changed": [_change_json(change) for change in self.cases.probe_changed],
             "compared": self.cases.compared,
+            "evidence": self.cases.evidence,
             "notes": self.notes,
         }
 

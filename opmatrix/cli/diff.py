@@ -43,7 +43,8 @@ def _print_diff(changes: Diff) -> None:
         _print_cases("Fixed", changes.cases.fixed)
         _print_cases("Regressed", changes.cases.regressed)
         heading(
-            f"{changes.cases.compared:,} cases were compared. Left out: {len(changes.cases.flaky):,} flaky, "
+            f"{changes.cases.compared:,} cases were compared ({listing(changes.cases.evidence)}). "
+            f"Left out: {len(changes.cases.flaky):,} flaky, "
             f"and {len(changes.cases.probe_changed):,} whose probe changed too. --json lists every case."
         )
 

@@ -43,6 +43,11 @@ class Changes:
     def compared(self) -> int:
         return len(self.pairs)
 
+    @property
+    def evidence(self) -> list[str]:
+        """The kinds that were compared. "Nothing regressed" says little about a Mac if it was simulated."""
+        return sorted({pair.after.setting.evidence for pair in self.pairs})
+
 
 @dataclass(frozen=True)
 class Agreement:

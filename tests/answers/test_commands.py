@@ -170,6 +170,15 @@ def test_diff_lists_probes_and_says_what_else_changed(run):
     assert "0.7.0 does not load with TensorFlow 2.10" in text
 
 
+def test_diff_names_its_evidence_even_when_nothing_moved(run):
+    text = run("diff", "0.6.0", "0.6.0")
+    assert "Regressed: none" in text and "cases were compared (simulated)." in text
+    assert run("diff", "0.6.0", "0.6.0", "--json")["evidence"] == ["simulated"]
+    on_both = [result(stack, PASS, **host) for stack in ("0.6.0", "0.7.0") for host in ({}, {"host": MAC})]
+    both = diff(default_stack("0.6.0"), default_stack("0.7.0"), on_both)
+    assert both.cases.evidence == ["measured", "simulated"]
+
+
 def test_diff_compares_neither_changed_probes_nor_kinds_of_evidence():
     before, after = default_stack("0.6.0"), default_stack("0.7.0")
     edited = diff(before, after, [result("0.6.0", PASS), result("0.7.0", XLA, hash="other")])

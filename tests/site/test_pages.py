@@ -118,6 +118,8 @@ def test_every_link_leads_somewhere_and_every_page_is_linked(site):
         ("releases/1.2.0.html", "hosts", "Measured on Apple M1, macOS 14.5 (arm64) numpy 1.26.4"),
         ("releases/0.1.0.html", "broken", "no wheel"),
         ("compare/0.5.1...1.2.0.html", None, "Fixed: 1 probe optimizers/Adam: fail"),
+        ("compare/1.1.0...1.2.0.html", None, "No probe was fixed, and none regressed (simulated)."),
+        ("compare/1.0.0...1.0.1.html", None, "No kernel was found added or removed (declared)."),
         ("compare/0.6.0...1.2.0.html", None, "there are no results for 0.6.0"),
         ("pairs.html", "reasons", pairs("1.1.0", "2.18")[0].reason),
         ("method.html", "disagreements", "agreed on 1 of 2 measured cases"),
@@ -139,6 +141,7 @@ def test_comparisons_give_what_diff_gives_from_all_results(sample_db):
         for newer in map(stack_by_id, STACKS):
             short, full = comparisons.between(older, newer), diff(older, newer, current)
             assert short.diff.notes == full.notes
+            assert short.diff.cases.evidence == full.cases.evidence
             for kind in ("fixed", "regressed", "flaky", "probe_changed"):
                 expected = {change.after.case.probe for change in getattr(full.cases, kind)}
                 assert {move.probe for move in getattr(short, kind)} == expected
