@@ -104,15 +104,12 @@ def faults_on(metal: str | None) -> list[Fault]:
 
 def faults_for_probe(probe: str, metal: str | None = None, results: Iterable[Result] = ()) -> list[Fault]:
     """Those that list the probe, that lie in its op's kernel, or that explain one of its `results`."""
-    by_reason: dict[Reason, list[Result]] = {}
-    for result in results:
-        if result.outcome.reason and metal in (None, result.setting.metal):
-            by_reason.setdefault(result.outcome.reason, []).append(result)
+    failures = [r for r in results if r.outcome.status == Status.FAIL and metal in (None, r.setting.metal)]
     return [
         fault
         for fault in all_faults()
         if (fault.affects(metal) and (probe in fault.probes or probe.removeprefix("ops/") in fault.kernels))
-        or any(map(fault.explains, by_reason.get(fault.reason, ())))
+        or any(map(fault.explains, failures))
     ]
 
 

@@ -97,13 +97,13 @@ def _metalfix_offer(stacks: Mapping[str, list[Result]]) -> Offer | None:
             for result in sorted(filter(_was_rerun, tried), key=standing, reverse=True):
                 if result.case in failing:
                     reruns[stack, result.case] = result
-    mended = list(filter(_is_mended, reruns.values()))
+    mended = list(filter(is_mended, reruns.values()))
     if not mended:
         return None
     advice = [METALFIX_ADVICE]
     helped = dict.fromkeys(result.setting.stack for result in mended)
     if left := [
-        case for (stack, case), result in reruns.items() if stack in helped and not _is_mended(result)
+        case for (stack, case), result in reruns.items() if stack in helped and not is_mended(result)
     ]:
         advice.append(f"It does not mend {name_cases(left)}.")
     if all(result.setting.evidence != Evidence.MEASURED for result in reruns.values()):
@@ -118,7 +118,8 @@ def _metalfix_offer(stacks: Mapping[str, list[Result]]) -> Offer | None:
     )
 
 
-def _is_mended(result: Result) -> bool:
+def is_mended(result: Result) -> bool:
+    """Whether the case was run again with metalfix, and then worked."""
     return result.outcome.metalfix is not None and result.outcome.metalfix.ran
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from opmatrix.analysis.advice.remedies import is_mended
 from opmatrix.analysis.faults import Fault, all_faults
 from opmatrix.analysis.known_issues import KnownIssue, all_issues
 from opmatrix.analysis.releases import release_order
@@ -52,7 +53,7 @@ class Bug:
 
     @property
     def mended(self) -> list[Result]:
-        return [result for result in self.results if result.outcome.metalfix and result.outcome.metalfix.ran]
+        return list(filter(is_mended, self.results))
 
 
 class Bugs:
