@@ -182,6 +182,12 @@ def test_a_stack_in_between_settles_the_credit():
     assert answer.since == "1.1.0-keras3" and "TensorFlow (2.14.0 to 2.17.1)" in answer.credits[0]
 
 
+@pytest.mark.parametrize(("failed_on", "opening"), [("0.7.1", "From 0.8.0 it"), ("0.5.0", "By 0.8.0 it")])
+def test_a_change_is_dated_to_one_release_only_if_the_release_before_was_run(failed_on, opening):
+    (answer,) = answers([result(failed_on, FAIL, host=MAC), result("0.8.0", PASS, host=MAC)])
+    assert answer.credits[0].startswith(f"{opening} no longer fails")
+
+
 def test_a_kernel_that_tensorflow_supplies_is_not_credited_to_the_plugin():
     fix = kernel_fix("AssignAddVariableOp", "complex64")
     assert (fix.stack.id, fix.part) == ("1.1.0-keras3", "TensorFlow 2.17.1")

@@ -49,10 +49,13 @@ def credit(before: Result, after: Result) -> str:
 
 
 @cache
+def skips_a_release(old: str, new: str) -> bool:
+    """Whether another release lies between the two, in which a change could have come instead."""
+    return any(release_order(old) < release_order(one.metal) < release_order(new) for one in all_stacks())
+
+
 def _plugin_step(old: str, new: str) -> str:
-    """Names one release only if no other lies in between, which could have made the change instead."""
-    skipped = any(release_order(old) < release_order(one.metal) < release_order(new) for one in all_stacks())
-    return f"tensorflow-metal ({old} to {new})" if skipped else f"tensorflow-metal {new}"
+    return f"tensorflow-metal ({old} to {new})" if skips_a_release(old, new) else f"tensorflow-metal {new}"
 
 
 def _kernels_changed(before: Result, after: Result) -> tuple[bool | None, bool | None]:

@@ -15,7 +15,7 @@ from opmatrix.analysis.cells import (
     trusted,
     worst_grade,
 )
-from opmatrix.analysis.history.credit import credit
+from opmatrix.analysis.history.credit import credit, skips_a_release
 from opmatrix.analysis.releases import release_order
 from opmatrix.analysis.wording import LIMITS, VIRTUAL, counted, listing
 from opmatrix.model import EVIDENCE, Evidence, Result, Status
@@ -173,18 +173,19 @@ def _credits(
     timelines: Timelines, grades: Mapping[tuple[str, str], Mapping[str, str]], variant: str
 ) -> tuple[str, ...]:
     """For the last change of each case, unless the plugin is all that differs between the two stacks."""
-    groups: dict[tuple[str, str, str], set[tuple[str, str]]] = {}
+    groups: dict[tuple[str, str, str, str], set[tuple[str, str]]] = {}
     for (other_variant, other_dtype), timeline in timelines.items():
         steps, names = list(timeline.values()), list(grades[other_variant, other_dtype].values())
         changes = [pair for pair, was, now in zip(zip(steps, steps[1:]), names, names[1:]) if was != now]
         for before, after in changes[-1:]:
             if before.setting.tensorflow != after.setting.tensorflow:
-                key = after.setting.stack, _change_in_words(before, after), credit(before, after)
+                when = "By" if skips_a_release(before.setting.metal, after.setting.metal) else "From"
+                key = after.setting.stack, when, _change_in_words(before, after), credit(before, after)
                 groups.setdefault(key, set()).add((other_variant, other_dtype))
     sentences = []
-    for stack, how, why in sorted(groups, key=lambda key: release_order(key[0])):
-        cases = _in_or_with(groups[stack, how, why], variant)
-        sentences.append(f"From {stack} it {how} {cases}. {why}")
+    for stack, when, how, why in sorted(groups, key=lambda key: release_order(key[0])):
+        cases = _in_or_with(groups[stack, when, how, why], variant)
+        sentences.append(f"{when} {stack} it {how} {cases}. {why}")
     return tuple(sentences)
 
 
