@@ -10,6 +10,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from opmatrix.analysis.releases import release_order
 from opmatrix.model import Evidence, KernelTrace, Reason, Result, Status
 
 DATA = Path(__file__).parent / "data" / "faults.json"
@@ -42,6 +43,8 @@ class Fault:
     message: str | None = None
     reports: tuple[str, ...] = ()
     known_issue: str | None = None
+    # For a trigger that no attribute shows, such as a mask: a word in the name of each variant that has it.
+    variant: str = ""
 
     @property
     def kernels(self) -> tuple[str, ...]:
@@ -78,6 +81,7 @@ class Fault:
         return (
             (outcome.culprit in self.kernels if outcome.culprit else is_known)
             and (self.message or "") in outcome.message
+            and self.variant in result.case.variant
             and self.fits(outcome.proof)
         )
 
@@ -141,5 +145,13 @@ def fault_behind(
 
 
 def _likeliest(alike: Sequence[Fault], metal: str | None) -> Fault | None:
-    """One kernel can have different faults in different releases, so that release's own comes first."""
-    return min(alike, key=lambda fault: not fault.affects(metal), default=None)
+    """One kernel can have different faults in different releases, so the nearest release's comes first."""
+    possible = [fault for fault in alike if metal not in fault.unaffected]
+    if metal is None:
+        return next(iter(possible), None)
+    order = sorted({metal, *(one for fault in all_faults() for one in fault.releases)}, key=release_order)
+
+    def distance(fault: Fault) -> int:
+        return min(abs(order.index(release) - order.index(metal)) for release in fault.releases)
+
+    return min(possible, key=distance, default=None)

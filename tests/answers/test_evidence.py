@@ -208,10 +208,27 @@ def test_every_fault_has_a_program_and_is_found_by_its_failure():
 
 
 @pytest.mark.parametrize(
-    ("stack", "expected"), [("0.5.0", "gru-swaps-biases"), ("1.2.0", "gru-ignores-input-bias")]
+    ("stack", "expected"),
+    [("0.5.0", "gru-swaps-biases"), ("1.2.0", "gru-ignores-input-bias"), ("0.1.0", "gru-swaps-biases")],
 )
-def test_a_kernels_failure_is_put_down_to_the_fault_of_that_release(stack, expected):
+def test_a_kernels_failure_is_put_down_to_the_fault_of_the_nearest_release(stack, expected):
     proof = (KernelTrace("CudnnRNN", {"rnn_mode": "gru"}),)
     failure = emulated(stack, Outcome("fail", "wrong-result", "CudnnRNN", proof=proof))
     assert [fault.id for fault in all_faults() if fault.explains(failure)] == [expected]
     assert fault_behind("CudnnRNN", "wrong-result", "", proof, stack).id == expected
+
+
+def test_a_failure_is_not_put_down_to_a_fault_that_the_release_is_known_to_lack():
+    proof = (KernelTrace("CudnnRNN", {"rnn_mode": "gru"}),)
+    failure = emulated("0.4.0", Outcome("fail", "wrong-result", "CudnnRNN", proof=proof))
+    assert not [fault.id for fault in all_faults() if fault.explains(failure)]
+    assert fault_behind("CudnnRNN", "wrong-result", "", proof, "0.4.0") is None
+
+
+@pytest.mark.parametrize(("variant", "is_blamed"), [("default", False), ("masked-gradient", True)])
+def test_the_fault_of_a_mask_explains_only_cases_that_have_one(variant, is_blamed):
+    proof = (KernelTrace("CudnnRNNV3", {"rnn_mode": "gru"}),)
+    failure = emulated("1.2.0", Outcome("fail", "wrong-result", "CudnnRNNV3", proof=proof), variant=variant)
+    assert (
+        "gru-ignores-mask" in [fault.id for fault in all_faults() if fault.explains(failure)]
+    ) == is_blamed

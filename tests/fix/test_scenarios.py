@@ -50,6 +50,7 @@ NOT_MENDED = (
     "lstm_misorders_gates",
     "lstm_drops_cell_gradient",
     "gru_miscalculates_gradients",
+    "resize_always_centres_pixels",
 )
 
 
