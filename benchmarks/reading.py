@@ -43,7 +43,9 @@ def scale(stack: str, scratch: Path) -> Iterator[Ratio]:
             for name, bundles in (("small", shipped_results()), ("large", tenfold))
         )
         yield Ratio(f"{step}, ten times the results / today's", large.seconds, small.seconds, 12)
-        yield Ratio(f"{step}, its peak memory / 1 GB", large.peak_bytes / 1e6, 1000, 1, unit="MB")
+        # The system gives the peak of the largest process, and a report is built by two.
+        megabytes = large.peak_bytes / 1e6 * (2 if step == "report" else 1)
+        yield Ratio(f"{step}, its peak memory / 1 GB", megabytes, 1000, 1, unit="MB")
 
 
 def _arguments(step: str, bundles: Path, site: Path) -> list[str | Path]:

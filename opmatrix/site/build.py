@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import date, datetime, timezone
 from itertools import combinations
 from pathlib import Path
@@ -21,33 +21,31 @@ from opmatrix.site.matrix.search import search_data
 from opmatrix.site.output import File, write_site
 from opmatrix.site.probes.page import advice_by_culprit
 from opmatrix.site.releases.chart import line_chart
+from opmatrix.site.releases.comparisons import MOST_COMPARED, Comparison, predecessors
 from opmatrix.site.releases.totals import kernel_counts, pair_rows
 from opmatrix.site.remedies.install import get_opmatrix, install_choices
-from opmatrix.site.remedies.paste import explain_data, site_data
+from opmatrix.site.remedies.paste import site_data
 from opmatrix.site.render import Renderer, static_files
 from opmatrix.site.survey.downloads import MATRIX_FIELDS, RESULT_FIELDS
+from opmatrix.site.survey.second_process import Answers, results_and_answers
 from opmatrix.site.survey.survey import Survey
 from opmatrix.site.urls import comparison_path, release_path
 from opmatrix.stacks.catalog import install_line, newest_stack
 from opmatrix.store.changes import describe
-from opmatrix.store.reader import Results, open_results
 from opmatrix.store.results import collector_paused
-
-# Each pair has a page, so beyond this many stacks only the newest can be compared freely.
-MOST_COMPARED = 40
 
 
 def build_site(db: Path | None, out: Path, today: date | None = None) -> Path:
     """Returns the home page. `db` is as for `open_results`."""
-    with collector_paused(), open_results(db) as results:
-        write_site(out, _Site(results, today or datetime.now(timezone.utc).date()).files())
+    with collector_paused(), results_and_answers(db) as (results, wait_for_answers):
+        site = _Site(Survey(results), today or datetime.now(timezone.utc).date())
+        write_site(out, site.files(wait_for_answers))
     return out / "index.html"
 
 
 class _Site:
-    def __init__(self, results: Results, today: date) -> None:
-        self._results = results
-        self._survey = survey = Survey(results)
+    def __init__(self, survey: Survey, today: date) -> None:
+        self._survey = survey
         self._kernels = {stack.id: kernel_counts(stack) for stack in survey.catalog}
         self._compared = survey.columns[-MOST_COMPARED:]
         releases = [stack.id for stack in survey.catalog if stack.id == stack.metal]
@@ -67,10 +65,11 @@ class _Site:
             today=today,
         ).page
 
-    def files(self) -> Iterator[File]:
+    def files(self, wait_for_answers: Callable[[], Answers]) -> Iterator[File]:
         yield from static_files()
         yield from self._probe_pages()
-        yield from self._release_pages()
+        answers = wait_for_answers()
+        yield from self._release_pages(answers.comparisons)
         yield from self._data_pages()
         yield self._page(
             "pairs.html",
@@ -81,7 +80,7 @@ class _Site:
             other_ways=OTHER_WAYS,
         )
         yield from self._bug_pages()
-        yield self._paste_page()
+        yield self._paste_page(answers.explain_data)
         yield self._method_page()
         yield self._home_page()
 
@@ -110,11 +109,11 @@ class _Site:
         )
         yield "metalfix.py", metalfix_source().encode()
 
-    def _paste_page(self) -> File:
+    def _paste_page(self, explain_data: object) -> File:
         return self._page(
             "paste.html",
             "paste.html",
-            data=explain_data(self._results, self._survey.renamed),
+            data=explain_data,
             site=site_data(self._survey.paths),
             rules=load_patterns()["rules"],
         )
@@ -138,15 +137,11 @@ class _Site:
                 borrowed=advice.get(op, ()),
             )
 
-    def _release_pages(self) -> Iterator[File]:
+    def _release_pages(self, comparisons: Mapping[tuple[str, str], Comparison]) -> Iterator[File]:
         survey = self._survey
         loads = {row.metal: [pair for pair in row.pairs if pair.loads] for row in pair_rows()}
-        changes = {}
-        for index, stack in enumerate(survey.columns):
-            # A release is set against the one before it, and its second stack against its first.
-            earlier = [one for one in survey.columns[:index] if one.id == one.metal] or survey.columns[:index]
-            if earlier:
-                changes[stack.id] = survey.comparisons.between(earlier[-1], stack)
+        changes = {new.id: comparisons[old.id, new.id] for new, old in predecessors(survey.columns).items()}
+        for stack in survey.columns:
             yield self._page(
                 release_path(stack.id),
                 "release.html",
@@ -163,9 +158,7 @@ class _Site:
             "releases.html", "releases.html", changes=changes, kernels=self._kernels, totals=survey.releases
         )
         for older, newer in combinations(self._compared, 2):
-            comparison = changes.get(newer.id)
-            if comparison is None or comparison.diff.before != older:
-                comparison = survey.comparisons.between(older, newer)
+            comparison = comparisons[older.id, newer.id]
             yield self._page(comparison_path(older.id, newer.id), "comparison.html", comparison=comparison)
 
     def _data_pages(self) -> Iterator[File]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import dropwhile
+from itertools import combinations, dropwhile
 
 from opmatrix.analysis.cells import VERDICTS, grade
 from opmatrix.analysis.usage import probe_order
@@ -13,12 +13,30 @@ from opmatrix.model import Case, Evidence, Result, Status
 from opmatrix.stacks.catalog import Stack
 from opmatrix.store.changes import Change, describe, series_of
 
+# Each pair has a page, so beyond this many stacks only the newest can be compared freely.
+MOST_COMPARED = 40
+
 
 @dataclass(frozen=True)
 class Comparison:
     diff: Diff
     # By heading, without the empty ones.
     moves: dict[str, list[Move]]
+
+
+def predecessors(columns: Sequence[Stack]) -> dict[Stack, Stack]:
+    """A release is set against the one before it, and its second stack against its first."""
+    found = {}
+    for index, stack in enumerate(columns):
+        if earlier := [one for one in columns[:index] if one.id == one.metal] or columns[:index]:
+            found[stack] = earlier[-1]
+    return found
+
+
+def pairs_to_compare(columns: Sequence[Stack]) -> set[tuple[Stack, Stack]]:
+    """The older and the newer stack of each change list on the site."""
+    steps = ((older, newer) for newer, older in predecessors(columns).items())
+    return {*steps, *combinations(columns[-MOST_COMPARED:], 2)}
 
 
 class _Timeline:

@@ -9,7 +9,8 @@ from operator import attrgetter
 
 from opmatrix.analysis.cells import trusted
 from opmatrix.analysis.declared import declared_results
-from opmatrix.model import ProbeInfo, Result, Workaround
+from opmatrix.analysis.releases import release_order
+from opmatrix.model import ProbeInfo, Result, Setting, Workaround
 from opmatrix.stacks.catalog import Stack
 from opmatrix.store.reader import Results
 from opmatrix.store.scrub import scrub_paths
@@ -52,6 +53,13 @@ class Record:
 
     def snippet(self, result: Result) -> str | None:
         return self.versions.get(result.probe_hash, self.info).snippet(result.case)
+
+
+def columns_of(settings: Sequence[Setting], catalog: Sequence[Stack]) -> list[Stack]:
+    """Oldest first. A bundle from a later opmatrix may hold stacks that this one does not know."""
+    stacks = {s.stack: Stack(s.stack, s.metal, s.tensorflow, s.keras, "") for s in settings}
+    stacks.update((stack.id, stack) for stack in catalog)
+    return [stacks[name] for name in sorted(stacks, key=release_order)]
 
 
 def stored_records(results: Results, catalog: Sequence[Stack]) -> Iterator[Record]:

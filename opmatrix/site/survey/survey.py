@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from opmatrix.analysis.cells import cells, trusted
 from opmatrix.analysis.declared import ops_with_kernels
-from opmatrix.analysis.releases import release_order
 from opmatrix.analysis.usage import users_by_op
 from opmatrix.model import STACK_CASE, Result, Status
 from opmatrix.site.matrix.rows import Matrix
 from opmatrix.site.probes.page import ProbePage, probe_page
-from opmatrix.site.releases.comparisons import Comparisons
 from opmatrix.site.releases.totals import Releases
 from opmatrix.site.remedies.bugs import Bugs
 from opmatrix.site.remedies.metalfix import MetalfixRecord
 from opmatrix.site.survey.banner import Banner
 from opmatrix.site.survey.downloads import Downloads
-from opmatrix.site.survey.reading import Record, declared_record, stored_records
+from opmatrix.site.survey.reading import Record, columns_of, declared_record, stored_records
 from opmatrix.site.urls import probe_paths
-from opmatrix.stacks.catalog import Stack, all_stacks, newest_stack
+from opmatrix.stacks.catalog import all_stacks, newest_stack
 from opmatrix.store.changes import Agreement, agreement
 from opmatrix.store.reader import Results
 
@@ -26,22 +24,17 @@ class Survey:
     def __init__(self, results: Results) -> None:
         self.catalog = all_stacks()
         self.settings = results.settings()
-        # A bundle from a later opmatrix may hold stacks that this one does not know.
-        stacks = {s.stack: Stack(s.stack, s.metal, s.tensorflow, s.keras, "") for s in self.settings}
-        stacks.update((stack.id, stack) for stack in self.catalog)
-        self.columns = [stacks[name] for name in sorted(stacks, key=release_order)]
+        self.columns = columns_of(self.settings, self.catalog)
         self.stacks = [stack.id for stack in self.columns]
         self.broken = results.current([STACK_CASE.probe])
 
         self.banner = Banner()
         self.matrix = Matrix(self.stacks)
         self.releases = Releases()
-        self.comparisons = Comparisons(self.stacks)
         self.downloads = Downloads()
         self.bugs = Bugs()
         self.metalfix = MetalfixRecord(newest_stack().id)
         self.pages: list[ProbePage] = []
-        self.renamed: dict[str, str] = {}
         self.users: dict[str, list[str]] = {}
         # One failure for each distinct error of a probe.
         self.failures: list[Result] = []
@@ -60,12 +53,9 @@ class Survey:
         summary = cells(record.counted)
         failures = [result for result in record.counted if result.outcome.status == Status.FAIL]
         self._ages[probe] = (probe not in self._plugin_ops, record.first_seen or "later")
-        if record.stored_as:
-            self.renamed[record.stored_as] = probe
         self.banner.add(results)
         row = self.matrix.add(record.info, record.counted, summary)
         self.releases.add(probe, summary)
-        self.comparisons.add(record.counted)
         self.downloads.add(probe, record.run, summary, row.cells)
         self.bugs.add(failures)
         self.metalfix.add(failures)

@@ -117,6 +117,14 @@ class DatabaseSource:
             ]
         return (sheet_from_row(place, row) for row in rows)
 
+    def copy_to(self, target: Path) -> None:
+        """Writes the database as this source sees it, without what a run has added since it was opened."""
+        try:
+            with closing(sqlite3.connect(target)) as copy:
+                self._connection.backup(copy)
+        except sqlite3.Error as error:
+            raise explained(error, target) from error
+
     def _select(self, query: str, *values: object) -> list[Any]:
         try:
             return self._connection.execute(query, values).fetchall()
