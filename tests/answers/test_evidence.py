@@ -232,3 +232,11 @@ def test_the_fault_of_a_mask_explains_only_cases_that_have_one(variant, is_blame
     assert (
         "gru-ignores-mask" in [fault.id for fault in all_faults() if fault.explains(failure)]
     ) == is_blamed
+
+
+@pytest.mark.parametrize(("other_now", "has_ended"), [(WRONG, False), (PASS, True)])
+def test_other_cases_are_said_to_have_stopped_failing_only_if_they_did(other_now, has_ended):
+    usual = [emulated("1.1.0", PASS), emulated("1.2.0", WRONG)]
+    other = [emulated("1.1.0", WRONG, variant="gradient"), emulated("1.2.0", other_now, variant="gradient")]
+    (answer,) = answers(usual + other)
+    assert ("some other cases failed up to 1.1.0" in answer.sentence) == has_ended

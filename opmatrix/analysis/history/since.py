@@ -135,7 +135,9 @@ def _other_failures(
     ]
     now = [case for stack, case in failures if stack == newest]
     if not now:
-        last = max((stack for stack, _ in failures), key=release_order, default=None)
+        # Where ordinary use fails too, the others may not have stopped failing.
+        ended = [stack for stack, case in failures if grades[case].get(newest) != Status.FAIL]
+        last = max(ended, key=release_order, default=None)
         return f"; some other cases failed up to {last}" if last else ""
     return f"; fails {_in_or_with(now, variant)}"
 
