@@ -5,6 +5,7 @@ import gzip
 import json
 import re
 from collections import Counter, defaultdict
+from html import unescape
 from pathlib import Path
 
 import pytest
@@ -135,6 +136,22 @@ def test_no_probe_page_contradicts_the_data(shipped_site, results, matrix):
         for probe, address in zip(probes, addresses)
     }
     assert {probe: problems for probe, problems in found.items() if problems} == {}
+
+
+@pytest.mark.parametrize(
+    "probe", ["optimizers/Adam", "losses/Huber", "functions/keras.ops.sin", "workloads/variational-fit"]
+)
+def test_a_script_is_the_one_that_was_written_for_the_stack_named_above_it(shipped_site, probe):
+    """These probes have one hash on every stack, and other scripts with Keras 2 than with Keras 3."""
+    html = (shipped_site / f"{probe}.html").read_text("utf-8").partition('id="reproduce"')[2]
+    shown = re.findall(r'<span class="muted">on (\S+): .*?<pre[^>]*>(.*?)</pre>', html, flags=re.S)
+    assert shown
+    with open_results() as stored:
+        for stack, script in shown:
+            of_stack = stored.only([stack])
+            cases = of_stack.current(probes=[probe])
+            written = {of_stack.probe_info(probe, one.probe_hash).snippet(one.case) for one in cases}
+            assert unescape(script) in written, stack
 
 
 def test_dense_fails_on_the_newest_release_and_matmul_does_not(page, shipped_site):
