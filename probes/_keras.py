@@ -193,12 +193,11 @@ def probability() -> tuple[Any, Any]:
     try:
         import tensorflow_probability as tfp
 
-        if not is_keras_3():
-            return tfp, tf.keras
-        import tf_keras
+        if is_keras_3():
+            import tf_keras
     except ModuleNotFoundError as error:
         raise Absent(f"{error.name} is not installed") from error
-    return tfp, tf_keras
+    return tfp, tf_keras if is_keras_3() else tf.keras
 
 
 def factored_posterior(tfp: Any, size: int, dtype: str) -> Any:

@@ -13,7 +13,7 @@ import pytest
 from opmatrix.harness.planning.manifest import Manifests
 from opmatrix.model import Case
 from opmatrix.paths import shipped_probes
-from opmatrix.stacks.catalog import stack_by_id
+from opmatrix.stacks.catalog import all_stacks, stack_by_id
 from opmatrix.store.reader import open_results
 from opmatrix.worker.observe.logtext import executed_ops, placed_nodes
 
@@ -81,6 +81,17 @@ def test_snippets_are_short_and_hold_one_case(simulation, stack):
     assert [case for case, script in found.items() if "MODE" in script or "opmatrix." in script] == []
     in_graph = found[Case("ops/Sin", "gradient", "float64", "graph")]
     assert 'DTYPE = "float64"' in in_graph and in_graph.count("print(") == 1 and "tf.function" in in_graph
+
+
+@pytest.mark.parametrize("stack", [stack.id for stack in all_stacks()])
+def test_every_shipped_case_that_ran_has_a_script(stack):
+    with open_results(None) as reader:
+        infos = reader.probes([stack])
+        ran = {
+            result.case[:2] for result in reader.current(stacks=[stack]) if result.outcome.status != "skip"
+        }
+        assert len(ran) > 1000
+        assert [(probe, variant) for probe, variant in ran if variant not in infos[probe].snippets] == []
 
 
 def sample(stack):
