@@ -13,6 +13,8 @@ from opmatrix.wheels.tables import check_arch, version_key
 
 MACS = {"arm64": "Apple silicon", "x86_64": "Intel"}
 _ARCH_NAMES = {"aarch64": "arm64", "apple": "arm64", "intel": "x86_64", "amd64": "x86_64", "x86-64": "x86_64"}
+# The dependencies that have no wheel for a Python and a Mac. An exhaustive test compares this with the index.
+_BUILT_FROM_SOURCE = {("3.8", "arm64"): "cffi and jax"}
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ def install_choice(python: str, arch: str = "arm64") -> InstallChoice:
         # The newest versions of some dependencies have no wheel for Intel, and pip would try to compile them.
         arguments.insert(0, "--only-binary=:all:")
         note += " No newer release has a wheel for Intel, and the plugin needs an AMD GPU."
+    if built := _BUILT_FROM_SOURCE.get((python, arch)):
+        note += f" pip must build {built} from source, which needs Apple's command line tools and may fail."
     if (python, arch) != (stack.python, "arm64"):
         note += f" The results of stack {stack.id} are for Python {stack.python} on Apple silicon."
     command = f"python{python} -m pip install {' '.join(arguments)}"

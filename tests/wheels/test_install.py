@@ -1,6 +1,7 @@
 """What to install on one Mac, and whether a user's pins will load there. uv resolves for real."""
 
 import json
+import re
 
 import pytest
 
@@ -29,11 +30,16 @@ def pins(tmp_path):
 
 
 @pytest.mark.parametrize(("python", "arch"), MACS_AND_PYTHONS)
-def test_each_command_resolves_from_wheels_and_loads_on_its_mac(pins, python, arch):
-    words = install_choice(python, arch).command.split()
+def test_each_command_loads_on_its_mac_and_names_what_has_no_wheel(pins, python, arch):
+    choice = install_choice(python, arch)
+    words = choice.command.split()
     assert words[:4] == [f"python{python}", "-m", "pip", "install"]
     found = forecast(pins("\n".join(words[4:])), python, arch)
-    assert (found.problems, found.notes) == ([], [])
+    assert found.problems == []
+    announced = re.findall(r"must build (.+) from source", choice.note)
+    assert [note.rpartition(": ")[2] for note in found.notes] == [
+        f"{names.replace(' and ', ', ')}." for names in announced
+    ]
     assert "tensorflow-metal" in found.environment.packages
 
 
