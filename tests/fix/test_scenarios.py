@@ -52,6 +52,8 @@ NOT_MENDED = (
     "gru_miscalculates_gradients",
     "resize_always_centres_pixels",
 )
+# And these, which are faults of TensorFlow 2.17 and Keras 3.6.
+LEFT_FAILING = {"1.1.0-keras3": ["control_flow", "ctc_loss", "gru_with_biases"]}
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +127,20 @@ def test_every_stack_gives_the_cpus_values(results, stack):
     # Old versions of TensorFlow cannot run a few of them on the CPU either.
     comparable = {name: result for name, result in found.items() if "error" not in result["cpu"]}
     assert len(comparable) >= len(found) - 3
-    assert [name for name, result in comparable.items() if not agrees_with_cpu(result, "mended")] == []
+    failing = [name for name, result in comparable.items() if not agrees_with_cpu(result, "mended")]
+    assert failing == LEFT_FAILING.get(stack, [])
+
+
+@exhaustive
+def test_what_is_left_failing_has_the_causes_that_the_manual_names(results):
+    found = results("1.1.0-keras3")
+    for name in ("control_flow", "ctc_loss"):
+        assert "stream cannot wait for itself" in found[name]["mended"]["error"]
+    # With or without metalfix, the state of a batch of two comes back as two values.
+    output, state = found["gru_with_biases"]["cpu"]["values"][:2]
+    for way in ("plain", "mended"):
+        actual, first, second = found["gru_with_biases"][way]["values"][:3]
+        assert np.allclose([actual, first + second], [output, state], atol=1e-4)
 
 
 @exhaustive
