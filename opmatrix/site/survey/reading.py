@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
@@ -29,10 +29,8 @@ class Record:
     run: list[Result] = field(default_factory=list)
     ended: list[Result] = field(default_factory=list)
     declared: list[Result] = field(default_factory=list)
-    # The probe as each setting last saw it, by hash.
-    versions: dict[str, ProbeInfo] = field(default_factory=dict)
-    # By stack and hash, since the same probe is written out differently for each version of Keras.
-    snippets: dict[tuple[str, str], Mapping[str, str]] = field(default_factory=dict)
+    # The probe as each setting last saw it, by stack and hash: its script differs between versions of Keras.
+    versions: dict[tuple[str, str], ProbeInfo] = field(default_factory=dict)
     first_seen: str = ""
     # Its id in the store, if that held a home folder.
     stored_as: str | None = None
@@ -54,8 +52,8 @@ class Record:
         )
 
     def snippet(self, result: Result) -> str | None:
-        snippets = self.snippets.get((result.setting.stack, result.probe_hash), {})
-        return replace(self.info, snippets=snippets).snippet(result.case)
+        info = self.versions.get((result.setting.stack, result.probe_hash))
+        return info.snippet(result.case) if info else None
 
 
 def columns_of(settings: Sequence[Setting], catalog: Sequence[Stack]) -> list[Stack]:
@@ -91,9 +89,8 @@ def _fill(batch: dict[str, Record], results: Results) -> None:
             record.ended += ended
             record.run += sorted(current, key=attrgetter("case"))
             record.first_seen = min(record.first_seen or newest.seen[0], *(one.seen[0] for one in sheets))
-            record.snippets.setdefault((setting.stack, newest.hash), newest.snippets)
-            if current and newest.hash not in record.versions:
-                record.versions[newest.hash] = newest.info()
+            if current and (version := (setting.stack, newest.hash)) not in record.versions:
+                record.versions[version] = newest.info()
 
 
 def _scrub_names(record: Record, taken: set[str]) -> None:
