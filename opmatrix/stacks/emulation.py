@@ -27,6 +27,8 @@ _PLUGIN = "tensorflow-plugins/libmetal_plugin.dylib"
 _FRAMEWORK = "tensorflow/libtensorflow_framework.2.dylib"
 _SETTINGS = "emulator.txt"
 _START_SECONDS = 600
+# With these, an abort of Apple's code ends the process, and so does anything that cannot be emulated.
+AS_ON_A_MAC = {"OPMATRIX_EMULATOR_FATAL": "1"}
 # The user's PYTHON* variables are meant for the stack's Python, so this one is isolated and given its path.
 _BOOTSTRAP = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "

@@ -22,7 +22,7 @@ SIMULATED_MACOS = "13"
 SIMULATED_HOST = Host(chip=STAND_IN_CHIP, gpu=STAND_IN_GPU, macos=SIMULATED_MACOS)
 
 
-class Machine(NamedTuple):
+class Computer(NamedTuple):
     system: str
     # The hardware's architecture, also when this Python is translated by Rosetta.
     arch: str
@@ -35,11 +35,11 @@ class Machine(NamedTuple):
         return {**targets, ("Linux", "x86_64"): LINUX}.get((self.system, self.arch))
 
 
-def this_machine() -> Machine:
+def this_machine() -> Computer:
     system, arch = platform.system(), platform.machine()
     if system == "Darwin" and arch == "x86_64" and _ask("sysctl", "-n", "sysctl.proc_translated") == "1":
-        return Machine(system, "arm64", rosetta=True)
-    return Machine(system, arch)
+        return Computer(system, "arm64", rosetta=True)
+    return Computer(system, arch)
 
 
 def why_cannot_run(stack: Stack | None = None) -> str | None:

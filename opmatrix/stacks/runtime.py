@@ -42,7 +42,7 @@ _NOT_FOR_PROBES = (
 # These would point the stack's Python at another installation, or turn emulation on unasked.
 _NOT_FOR_ANYONE = (
     "PYTHONHOME", "PYTHONEXECUTABLE", "__PYVENV_LAUNCHER__",
-    "OPMATRIX_EMULATOR", "OPMATRIX_EMULATOR_FINDINGS",
+    "OPMATRIX_EMULATOR", "OPMATRIX_EMULATOR_FINDINGS", "OPMATRIX_EMULATOR_FATAL",
 )  # fmt: skip
 
 _SIMULATION = {

@@ -49,12 +49,17 @@ def python(
     arguments: Annotated[
         Optional[list[str]], typer.Argument(metavar="[-- ARGS]...", help="Python's own arguments.")
     ] = None,
+    emulate: Annotated[
+        bool, typer.Option("--emulate", help="On Linux, give Apple's values, errors and aborts.")
+    ] = False,
 ) -> None:
     """Run a stack's Python, with its GPU: Apple's plugin on a Mac, the stand-in on Linux."""
+    from opmatrix.stacks.emulation import AS_ON_A_MAC
     from opmatrix.stacks.runtime import prepare
 
-    runtime = prepare(stack_by_id(stack_id))
-    os.execve(runtime.python, [str(runtime.python), *(arguments or ())], runtime.program_variables)
+    runtime = prepare(stack_by_id(stack_id), emulate)
+    variables = {**runtime.program_variables, **(AS_ON_A_MAC if emulate else {})}
+    os.execve(runtime.python, [str(runtime.python), *(arguments or ())], variables)
 
 
 @command.command()

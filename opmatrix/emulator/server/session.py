@@ -8,6 +8,8 @@ import functools
 import json
 import os
 import re
+import signal
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -100,6 +102,11 @@ class Session:
         except Exception as error:
             code, message = self._report(error)
             values, self._must_restart = [], isinstance(error, GuestCrash)
+            if os.environ.get("OPMATRIX_EMULATOR_FATAL") and not isinstance(error, KernelError):
+                print(f"{self._subject.node.op}: {message}", file=sys.stderr, flush=True)
+                aborted = not message.startswith("[emulator]")
+                os.kill(self._tensorflow_pid, signal.SIGABRT if aborted else signal.SIGKILL)
+                os._exit(0)
         lines = "".join(json.dumps({**event, "pid": self._tensorflow_pid}) + "\n" for event in self._events)
         self._events = []
         self._connection.send([b"%d" % code, message.encode(errors="replace"), lines.encode(), *values])
