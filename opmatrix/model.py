@@ -46,6 +46,8 @@ class Reason(Word):
     REJECTED = "rejected"
     WRONG_RESULT = "wrong-result"
     CRASH = "crash"
+    # Apple's code does something whose outcome only a Mac can tell, such as releasing an object twice.
+    UNSOUND = "unsound"
     TIMEOUT = "timeout"
     MEMORY = "memory"
     EXCEPTION = "exception"
@@ -72,7 +74,16 @@ STORED_EVIDENCE = (Evidence.MEASURED, Evidence.EMULATED, Evidence.SIMULATED)
 # TensorFlow could not put the work on a device. These failures follow from the kernel table alone.
 PLACEMENT_REASONS = (Reason.NO_KERNEL, Reason.COLOCATION, Reason.XLA)
 # Failures that only the plugin's own code can cause, so that a simulation cannot show them.
-PLUGIN_REASONS = (Reason.REJECTED, Reason.WRONG_RESULT, Reason.CRASH, Reason.TIMEOUT, Reason.MEMORY)
+PLUGIN_REASONS = (
+    Reason.REJECTED,
+    Reason.WRONG_RESULT,
+    Reason.CRASH,
+    Reason.UNSOUND,
+    Reason.TIMEOUT,
+    Reason.MEMORY,
+)
+# The statuses that say something about the plugin.
+VERDICTS = (Status.PASS, Status.FALLBACK, Status.FAIL)
 # Each status with the reasons that it may carry.
 REASONS: Mapping[Status, tuple[Reason, ...]] = {
     Status.PASS: (),
@@ -94,7 +105,7 @@ FAMILIES = (
 )
 
 
-STAND_IN_CHIP, STAND_IN_GPU = "simulated", "stand-in"
+STAND_IN_CHIP, EMULATED_CHIP, STAND_IN_GPU = "simulated", "emulated", "stand-in"
 PARAVIRTUAL_GPU = "Apple Paravirtual device"
 
 
@@ -240,6 +251,16 @@ class Result:
     last_seen: str
     # Its variant shows a way round a failure, and so does not count towards the probe's status.
     is_workaround: bool = False
+    # A hash of its variant's own source and parameters. Results in formats 1 and 2 have none.
+    test_hash: str = ""
+
+
+def same_test(one: Result, other: Result) -> bool:
+    """Whether two results of one case come from the same code, as far as their hashes can tell."""
+    if one.test_hash and other.test_hash:
+        return one.test_hash == other.test_hash
+    # A test's hash cannot be compared with an older probe's, so nothing shows that the test has changed.
+    return bool(one.test_hash or other.test_hash) or one.probe_hash == other.probe_hash
 
 
 @dataclass(frozen=True)
@@ -258,6 +279,7 @@ class ProbeInfo:
     """What a probe is, as one stack's TensorFlow saw it."""
 
     id: str
+    # It changes with the probe's files and the judging version, and so tells whether to run it again.
     hash: str
     # Public names that lead to it, such as tf.sort for ops/TopKV2.
     apis: tuple[str, ...] = ()
@@ -268,22 +290,18 @@ class ProbeInfo:
     snippets: Mapping[str, str] = field(default_factory=dict)
     # Those of `apis` whose ordinary call runs this probe's work.
     ordinary_apis: tuple[str, ...] = ()
+    # Each variant's `Result.test_hash`.
+    tests: Mapping[str, str] = field(default_factory=dict)
+    # It came from a user's folder of probes, not from the catalogue.
+    is_own: bool = False
+    # For each dtype, how many generated calls gave the CPU's values in the largest sweep of this op.
+    agreeing_calls: Mapping[str, int] = field(default_factory=dict)
 
     def snippet(self, case: Case) -> str | None:
         """The script that reproduces `case`."""
         script = self.snippets.get(case.variant)
         if script is None:
             return None
-        # Scripts that opmatrix 0.1 stored set both in one line.
-        both = f"DTYPE, MODE = {case.dtype!r}, {case.mode!r}"
-        script, is_old = re.subn(r"(?m)^DTYPE, MODE = .*$", lambda _: both, script, count=1)
-        if is_old:
-            return script
-        script = re.sub(
-            r'(?m)^if MODE == "(\w+)":\n((?:    .*\n)+)',
-            lambda block: re.sub(r"(?m)^    ", "", block[2]) if block[1] == case.mode else "",
-            script,
-        )
-        mode = f'MODE = "{case.mode}"\n' if len(re.findall(r"\bMODE\b", script)) > 1 else ""
-        script = re.sub(r"(?m)^MODE = .*\n", lambda _: mode, script, count=1)
-        return re.sub(r"(?m)^DTYPE = .*$", lambda _: f'DTYPE = "{case.dtype}"', script, count=1)
+        dtype, mode = f'"{case.dtype}"', f'"{case.mode}"'
+        values = {"DTYPE": dtype, "MODE": mode, "DTYPE, MODE": f"{dtype}, {mode}"}
+        return re.sub(r"(?m)^(DTYPE, MODE|DTYPE|MODE) = .*$", lambda at: f"{at[1]} = {values[at[1]]}", script)

@@ -109,7 +109,10 @@ class Sheet:
         apis = tuple(self.about.get("apis", ()))
         ordinary = tuple(self.about.get("ordinary_apis", ()))
         excuse = self.about.get("excuse")
-        return ProbeInfo(self.probe, self.hash, apis, excuse, workarounds, self.snippets, ordinary)
+        tests, is_own = self.about.get("tests", {}), self.about.get("is_own", False)
+        return ProbeInfo(
+            self.probe, self.hash, apis, excuse, workarounds, self.snippets, ordinary, tests, is_own
+        )
 
 
 class LazyOutcomes(UserList[Json]):
@@ -186,7 +189,8 @@ def encode_about(info: ProbeInfo) -> Json:
     workarounds = list(map(_encode_workaround, info.workarounds))
     excuse = info.excuse and scrub_paths(info.excuse)
     names = {"apis": list(info.apis), "ordinary_apis": list(info.ordinary_apis)}
-    return _filled({**names, "excuse": excuse, "workarounds": workarounds})
+    origin = {"tests": dict(info.tests), "is_own": info.is_own}
+    return _filled({**names, **origin, "excuse": excuse, "workarounds": workarounds})
 
 
 def decode_workaround(entry: Json) -> Workaround:

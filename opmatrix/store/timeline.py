@@ -56,8 +56,9 @@ def transitions(sheets: Sequence[Sheet], setting: Setting) -> tuple[list[Result]
             since = first
             if case in before and _is_same(before[case].outcome, outcome):
                 since = before.pop(case).first_seen
+            test = sheet.about.get("tests", {}).get(case.variant, "")
             current[case] = Result(
-                case, setting, outcome, sheet.hash, since, last, case.variant in workarounds
+                case, setting, outcome, sheet.hash, since, last, case.variant in workarounds, test
             )
         ended += before.values()
     return ended, list(current.values())

@@ -114,6 +114,14 @@ class Database:
             self._observe(connection, setting_id, place, ProbeInfo(STACK_CASE.probe, ""), outcomes)
         self._working.pop(setting, None)
 
+    def retire(self, setting: Setting, probes: Collection[str]) -> None:
+        """End the results of exactly these probes, whether or not this database holds them."""
+        with self._file.transaction() as connection:
+            setting_id, place = self._enter(connection, setting)
+            for probe in probes:
+                self._observe(connection, setting_id, place, ProbeInfo(probe, ""), {})
+                connection.execute(_UNMARK_DONE, {"setting_id": setting_id, "probe": probe})
+
     def retire_others(self, setting: Setting, catalogue: Collection[str]) -> None:
         """End the results of probes that are not in `catalogue`, the ids of all that still exist."""
         place = Place.of(scrubbed_setting(setting))
