@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import groupby
 
-from opmatrix.analysis.cells import Cell
+from opmatrix.analysis.grades import Cell
 from opmatrix.analysis.releases import release_order
 from opmatrix.model import Case, Evidence, Outcome, Reason, Result, Status
 from opmatrix.stacks.catalog import all_stacks

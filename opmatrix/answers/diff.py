@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from opmatrix.analysis.cells import by_stack, fails_after_placement, trusted
 from opmatrix.analysis.declared import ANY, data_dtype, plugin_kernels, plugin_ops
 from opmatrix.analysis.faults import Fault, all_faults
+from opmatrix.analysis.grades import by_stack, fails_after_placement, trusted
 from opmatrix.analysis.history.credit import credit_between
 from opmatrix.analysis.releases import release_order
 from opmatrix.analysis.usage import probe_order

@@ -1,7 +1,7 @@
 import pytest
 
-from opmatrix.analysis.cells import cells
 from opmatrix.analysis.declared import declared_outcome, declared_results, first_release, tensorflow_ops
+from opmatrix.analysis.grades import cells
 from opmatrix.analysis.history.kernel_history import fixed_in, kernel_notes
 from opmatrix.analysis.history.since import answers
 from opmatrix.analysis.known_issues import all_issues, issues_for_probe

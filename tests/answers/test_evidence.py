@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from opmatrix.analysis.advice.remedies import NOT_ON_A_MAC, offers, upgrades
-from opmatrix.analysis.cells import cell, cells, ordinary
 from opmatrix.analysis.faults import all_faults, fault_behind, faults_for_probe
+from opmatrix.analysis.grades import cell, cells, ordinary
 from opmatrix.analysis.history.credit import credit, credit_between
 from opmatrix.analysis.history.kernel_history import kernel_fix, kernel_notes, kernel_sentence
 from opmatrix.analysis.history.since import answers

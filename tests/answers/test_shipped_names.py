@@ -2,7 +2,7 @@
 
 import pytest
 
-from opmatrix.analysis.cells import cells, ordinary
+from opmatrix.analysis.grades import cells, ordinary
 from opmatrix.analysis.history.kernel_history import kernel_sentence
 from opmatrix.answers.query.lookup import Filter, query
 

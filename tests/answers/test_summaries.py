@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from opmatrix.analysis.advice.blamed_ops import culprits_behind
 from opmatrix.analysis.advice.remedies import offers, upgrades
-from opmatrix.analysis.cells import cell, cells
+from opmatrix.analysis.grades import cell, cells
 from opmatrix.analysis.history.since import answers
 from opmatrix.analysis.usage import users_by_op
 from opmatrix.analysis.wording import describe, describe_cell, release_ranges

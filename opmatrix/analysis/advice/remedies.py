@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from opmatrix.analysis.cells import (
+from opmatrix.analysis.grades import (
     PIPELINE,
     by_stack,
     cell,

@@ -9,8 +9,8 @@ from functools import cached_property
 from itertools import islice
 
 from opmatrix.analysis.advice.remedies import Offer, Upgrade, offers, upgrade_for
-from opmatrix.analysis.cells import by_probe, by_stack, trusted
 from opmatrix.analysis.declared import plugin_dtypes
+from opmatrix.analysis.grades import by_probe, by_stack, trusted
 from opmatrix.analysis.usage import probe_order
 from opmatrix.model import Reason, Result, Status, Workaround
 from opmatrix.stacks.catalog import Stack, newest_stack

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import cache
 
-from opmatrix.analysis.cells import fails_after_placement, grade
 from opmatrix.analysis.declared import ANY, plugin_dtypes, plugin_kernels, tensorflow_dtypes
+from opmatrix.analysis.grades import fails_after_placement, grade
 from opmatrix.analysis.releases import release_order
 from opmatrix.analysis.wording import listing
 from opmatrix.model import Evidence, Reason, Result

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain, groupby
 
-from opmatrix.analysis.cells import (
+from opmatrix.analysis.grades import (
     PIPELINE,
     VERDICTS,
     by_stack,

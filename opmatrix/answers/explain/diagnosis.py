@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from opmatrix.analysis.advice.similar_failures import FailureFinder, SimilarFailure, most_helpful
-from opmatrix.analysis.cells import cell
 from opmatrix.analysis.faults import all_faults
+from opmatrix.analysis.grades import cell
 from opmatrix.analysis.history.kernel_history import KernelFix, kernel_fix, kernel_notes
 from opmatrix.analysis.known_issues import all_issues
 from opmatrix.analysis.wording import describe_cell

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from opmatrix.analysis.advice.remedies import Offer, Upgrade, upgrade_for
-from opmatrix.analysis.cells import by_stack
+from opmatrix.analysis.grades import by_stack
 from opmatrix.analysis.summary import Summary
 from opmatrix.analysis.wording import listing, release_ranges
 from opmatrix.model import Result, Status

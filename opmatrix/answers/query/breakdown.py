@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from opmatrix.analysis.cells import Cell, cells, grade
+from opmatrix.analysis.grades import Cell, cells, grade
 from opmatrix.analysis.wording import describe_result, listing, release_ranges, shortened
 from opmatrix.model import Evidence, Reason, Result, Status
 

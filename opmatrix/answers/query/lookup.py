@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from opmatrix.analysis.advice.blamed_ops import culprits_behind
-from opmatrix.analysis.cells import by_probe
 from opmatrix.analysis.declared import ANY, declared_results, ops_with_kernels
 from opmatrix.analysis.faults import Fault
+from opmatrix.analysis.grades import by_probe
 from opmatrix.analysis.known_issues import issues_for_probe
 from opmatrix.analysis.releases import release_order
 from opmatrix.analysis.summary import Summary, summarise

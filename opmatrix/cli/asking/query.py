@@ -6,9 +6,9 @@ from typing import Annotated, Optional
 import typer
 
 from opmatrix.analysis.advice.remedies import upgrades
-from opmatrix.analysis.cells import PIPELINE, cells, ordinary
 from opmatrix.analysis.declared import kernel_owner
 from opmatrix.analysis.faults import Fault, related_faults
+from opmatrix.analysis.grades import PIPELINE, cells, ordinary
 from opmatrix.analysis.history.kernel_history import kernel_sentence
 from opmatrix.analysis.wording import describe_cell, listing, shortened
 from opmatrix.answers.query.advice import advice_for

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from opmatrix.analysis.cells import Cell
+from opmatrix.analysis.grades import Cell
 from opmatrix.model import Evidence
 
 LABELS = {

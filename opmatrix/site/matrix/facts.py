@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from opmatrix.analysis.cells import GRADES, PIPELINE, Cell, strongest, worst_grade
 from opmatrix.analysis.faults import Fault
+from opmatrix.analysis.grades import GRADES, PIPELINE, Cell, strongest, worst_grade
 from opmatrix.model import EVIDENCE, Evidence, Result, Status
 from opmatrix.site.matrix.badges import LABELS, Badge, badge
 

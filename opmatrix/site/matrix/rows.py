@@ -6,8 +6,8 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from opmatrix.analysis.cells import GRADES, VERDICTS, Cell, by_stack, grade, ordinary
 from opmatrix.analysis.faults import Fault, all_faults, faults_for_probe
+from opmatrix.analysis.grades import GRADES, VERDICTS, Cell, by_stack, grade, ordinary
 from opmatrix.analysis.known_issues import issues_for_probe
 from opmatrix.analysis.usage import probe_order
 from opmatrix.model import EVIDENCE, FAMILIES, Evidence, ProbeInfo, Reason, Result, Setting, Status

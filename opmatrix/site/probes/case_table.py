@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from opmatrix.analysis.cells import Cell, by_stack, cell, grade
+from opmatrix.analysis.grades import Cell, by_stack, cell, grade
 from opmatrix.model import Result
 from opmatrix.site.matrix.badges import Badge, cell_badge
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from opmatrix.analysis.cells import grade
+from opmatrix.analysis.grades import grade
 from opmatrix.analysis.releases import release_order
 from opmatrix.analysis.wording import describe_result, name_cases, release_ranges
 from opmatrix.model import EVIDENCE, Case, Evidence, Result, Setting, Status

@@ -8,8 +8,8 @@ from itertools import product
 from typing import NamedTuple
 
 from opmatrix.analysis.advice.remedies import Offer, Upgrade
-from opmatrix.analysis.cells import Cell, Disagreement, grade, worst_grade
 from opmatrix.analysis.faults import Fault
+from opmatrix.analysis.grades import Cell, Disagreement, grade, worst_grade
 from opmatrix.analysis.history.kernel_history import kernel_sentence
 from opmatrix.analysis.history.since import Answer
 from opmatrix.analysis.known_issues import KnownIssue

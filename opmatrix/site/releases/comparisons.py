@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations, dropwhile
 
-from opmatrix.analysis.cells import VERDICTS, grade
+from opmatrix.analysis.grades import VERDICTS, grade
 from opmatrix.analysis.usage import probe_order
 from opmatrix.answers.diff import Diff, Move, diff
 from opmatrix.model import Case, Evidence, Result, Status

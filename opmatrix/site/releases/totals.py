@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from opmatrix.analysis.cells import Cell, grade, worst_grade
 from opmatrix.analysis.declared import ANY, plugin_dtypes, plugin_ops
+from opmatrix.analysis.grades import Cell, grade, worst_grade
 from opmatrix.answers.pairs import Pair, pairs
 from opmatrix.model import Case, Evidence, Status
 from opmatrix.stacks.catalog import Stack

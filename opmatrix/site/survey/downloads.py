@@ -9,7 +9,7 @@ import io
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from opmatrix.analysis.cells import Cell
+from opmatrix.analysis.grades import Cell
 from opmatrix.analysis.known_issues import issues_for_probe
 from opmatrix.answers.pairs import pairs
 from opmatrix.model import Result

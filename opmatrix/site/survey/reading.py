@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
 
-from opmatrix.analysis.cells import trusted
 from opmatrix.analysis.declared import declared_results
+from opmatrix.analysis.grades import trusted
 from opmatrix.analysis.releases import release_order
 from opmatrix.model import ProbeInfo, Result, Setting, Workaround
 from opmatrix.stacks.catalog import Stack

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from opmatrix.analysis.cells import cells, trusted
 from opmatrix.analysis.declared import ops_with_kernels
+from opmatrix.analysis.grades import cells, trusted
 from opmatrix.analysis.usage import users_by_op
 from opmatrix.model import STACK_CASE, Result, Status
 from opmatrix.site.matrix.rows import Matrix

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
+from opmatrix.analysis.changes import agreement, compare
 from opmatrix.model import Outcome
-from opmatrix.store.changes import agreement, compare
 from tests.store.samples import FAIL, FALLBACK, M4, PASS, SIMULATED, result, setting
 
 KINDS = ("regressed", "fixed", "flaky", "probe_changed", "lost")
@@ -35,7 +35,7 @@ def test_a_change_has_one_kind(before, after, kind):
 
 def test_releases_are_compared_on_request():
     (fix,) = compare(
-        [result(FAIL, setting("0.5.0"))], [result(PASS, setting("0.5.1"))], across_stacks=True
+        [result(FAIL, setting("0.5.0"))], [result(PASS, setting("0.5.1"))], across="stacks"
     ).fixed
     assert str(fix) == "ops/Abs default float32 eager on 0.5.1: fail (colocation, RngReadAndSkip) -> pass"
 
