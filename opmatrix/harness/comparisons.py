@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from opmatrix.analysis.changes import agreement, compare, surprises
 from opmatrix.harness.recorder import Baseline, Recorder
 from opmatrix.model import Evidence, Result
 from opmatrix.stacks.catalog import Stack
 from opmatrix.store.bundles import read_bundles
-from opmatrix.store.changes import agreement, compare, surprises
 from opmatrix.store.reader import open_results
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from opmatrix.analysis.changes import Change, compare, describe
 from opmatrix.errors import EnvironmentBroken
 from opmatrix.harness.options import RunOptions
 from opmatrix.harness.planning.result_cache import ResultCache
@@ -13,7 +14,6 @@ from opmatrix.harness.process.plan import Delivery, Item, Plan
 from opmatrix.harness.progress import ProgressDisplay
 from opmatrix.harness.summary import RunSummary, StackSummary
 from opmatrix.model import Case, Outcome, Reason, Result
-from opmatrix.store.changes import Change, compare, describe
 
 # The baseline's results, by stack and probe.
 Baseline = Mapping[tuple[str, str], Sequence[Result]]

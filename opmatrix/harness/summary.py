@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from opmatrix.analysis.changes import Agreement, Change, Changes
 from opmatrix.errors import EnvironmentBroken
 from opmatrix.model import Case, Outcome, Setting
-from opmatrix.store.changes import Agreement, Change, Changes
 
 INTERRUPTED = 130
 

@@ -6,9 +6,9 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
+from opmatrix.analysis.changes import Changes, describe
 from opmatrix.harness.summary import RunSummary, StackSummary
 from opmatrix.model import STATUSES, Case, Evidence, Outcome, Status
-from opmatrix.store.changes import Changes, describe
 
 _LISTED = 20
 _LOG_LINES = 12

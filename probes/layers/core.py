@@ -11,6 +11,8 @@ layer("Identity", ROWS)
 layer("Masking", STEPS)
 layer("ReversibleEmbedding", ids((2, 5), below=7), input_dim=7, output_dim=3)
 layer("TimeDistributed", STEPS, layer=inner("Dense", units=3))
+layer("TimeDistributed", (2, 2, 3, 4), layer=inner("GRU", units=3), fused=True, variant="gru", gradient=False)
+layer("TimeDistributed", STEPS, layer=inner("Dense", units=3, activation="relu"), variant="relu")
 
 layer("Activation", ROWS, activation="gelu")
 layer("ELU", ROWS)

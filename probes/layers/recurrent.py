@@ -1,7 +1,14 @@
 """Recurrent layers. On a GPU, Keras gives LSTM and GRU one fused kernel, and another when they are masked."""
 
-from opmatrix.worker.api import declare
+from __future__ import annotations
 
+from typing import Any
+
+import tensorflow as tf
+
+from opmatrix.worker.api import Built, declare, probe
+
+from .._arrays import normal, seed_weights
 from .._layers import inner, layer, layer_variant
 
 STEPS = (2, 3, 4)
@@ -22,7 +29,26 @@ for name in ("LSTM", "GRU"):
         ),
     )
 
+
+@probe("layers/LSTM", "state-gradient", modes=["eager"])
+def passed_state() -> Built:
+    """Training flows back through the layer's states, as from a decoder into its encoder."""
+    lstm = tf.keras.layers.LSTM(3, return_state=True)
+    lstm.build(STEPS)
+    seed_weights(lstm)
+
+    def work(x: Any, *states: Any) -> Any:
+        with tf.GradientTape() as tape:
+            tape.watch(states)
+            outputs = lstm(x, initial_state=list(states), training=True)
+        return tape.gradient(outputs, states, output_gradients=outputs)
+
+    return work, [normal(STEPS), normal((2, 3), seed=1), normal((2, 3), seed=2)]
+
+
 layer("Bidirectional", STEPS, layer=inner("LSTM", units=3), fused=True)
+layer("Bidirectional", STEPS, layer=inner("LSTM", units=3), fused=True, variant="masked", call="masked")
+layer("Bidirectional", STEPS, layer=inner("GRU", units=3), fused=True, variant="gru")
 layer("RNN", STEPS, cell=inner("SimpleRNNCell", units=3), return_sequences=True)
 layer("SimpleRNN", STEPS, units=3)
 

@@ -42,6 +42,17 @@ op("Pack", [normal(3, 5), normal(3, 5)], axis=1)
 op("Unpack", normal(5, 3, 2), num=3, axis=1)
 op("Split", 1, normal(5, 6), num_split=3)
 op("SplitV", normal(3, 7), [2, -1, 1], 1, num_split=3)
+FIRST_SPLIT = call("SplitV", normal(2, 8), [2, 6], 1, num_split=2)
+op(
+    "SplitV",
+    normal(2, 5),
+    [2, 3],
+    1,
+    num_split=2,
+    before=[FIRST_SPLIT],
+    variant="second-split",
+    modes=["eager"],
+)
 op("Slice", normal(3, 5, 7), [1, 0, 2], [2, -1, 3])
 SLICE = ([0, 5], [3, 0], [2, -2])
 op("StridedSlice", normal(3, 7), *SLICE)

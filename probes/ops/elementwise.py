@@ -14,6 +14,7 @@ unary("BesselI0 BesselI0e BesselI1 BesselJ0 BesselJ1 Dawsn FresnelCos FresnelSin
 unary("BesselK0 BesselK0e BesselK1 BesselK1e BesselY0 BesselY1 Expint Spence", 1.2, 2)
 unary("BesselI1e", 0.3, 0.8, judge=Close(slack=4))
 unary("Elu LeakyRelu Relu Selu Softplus Softsign")
+unary("LeakyRelu", alpha=2.0, variant="steep-slope")
 unary("Relu6", -3, 9)
 unary("Invert PopulationCount", -20, 20)
 op("Angle ComplexAbs Conj Imag Real", uniform(0.5, 2, 3, 7))

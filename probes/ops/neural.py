@@ -103,6 +103,19 @@ NORMS = "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3"
 op(NORMS, BATCH, *STATISTICS, then=RESULT[:3], gradient=False, judge=SUMS)
 op(NORMS, BATCH, *STATISTICS, then=RESULT[0], upstream=normal(2, 3, 5, 3), variant="gradient", judge=SUMS)
 op(NORMS, BATCH, *STATISTICS, is_training=False, then=RESULT[0], variant="inference")
+op("FusedBatchNormV3", normal(2, 3, 2, 4, 3), *STATISTICS, data_format="NDHWC", then=RESULT[0], variant="5d")
+# No other case has this shape, since the plugin would keep this one's epsilon for it.
+RARE_BATCH = normal(3, 2, 7, 3)
+op(
+    "FusedBatchNormV3",
+    RARE_BATCH,
+    *STATISTICS,
+    epsilon=0.5,
+    before=[call("FusedBatchNormV3", RARE_BATCH, *STATISTICS)],
+    then=RESULT[0],
+    variant="second-epsilon",
+    modes=["eager"],
+)
 FROZEN: dict[str, Any] = {"is_training": False, "then": RESULT[:3], "judge": SUMS}
 op(
     "FusedBatchNormGrad FusedBatchNormGradV2",

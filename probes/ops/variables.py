@@ -68,6 +68,11 @@ RULES = {
 }
 DENSE_ONLY = ("AdaMax", "Adam", "AdamWithAmsgrad", "AddSign", "GradientDescent", "PowerSign")
 RESOURCE_ONLY = ("AdamWithAmsgrad", "KerasMomentum")
+# A flag that changes the rule's formula, with the name of its variant.
+FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
+    **dict.fromkeys(("Adagrad", "AdagradV2"), ("fixed-slots", {"update_slots": False})),
+    **dict.fromkeys(("Adam", "KerasMomentum", "Momentum"), ("nesterov", {"use_nesterov": True})),
+}
 
 for rule, (slots, settings) in RULES.items():
     # The mean gradient stays small, so that the variance derived from it is positive.
@@ -80,6 +85,9 @@ for rule, (slots, settings) in RULES.items():
             "delta" if rule.endswith("GradientDescent") else "grad": uniform(0.25, 1, 5, 3)
         }
         op(f"{kind}Apply{rule}", **state, **step, judge=Close(slack=2))
+        if rule in FLAGS:
+            name, flag = FLAGS[rule]
+            op(f"{kind}Apply{rule}", **state, **step, **flag, judge=Close(slack=2), variant=name)
         if rule not in DENSE_ONLY:
             op(
                 f"{kind}SparseApply{rule}",

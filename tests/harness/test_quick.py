@@ -3,12 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
+from opmatrix.analysis.changes import agreement, surprises
 from opmatrix.harness.planning.predictions import quick_sample
 from opmatrix.harness.planning.selection import estimated_seconds
 from opmatrix.harness.process.plan import Item
 from opmatrix.harness.summary import RunSummary, StackSummary
 from opmatrix.harness.summary_text import summary_text
-from opmatrix.store.changes import agreement, surprises
 from opmatrix.store.reader import open_results
 from tests.store.samples import EMULATED, PASS, PROVEN, SIMULATED, case, result, setting
 

@@ -65,7 +65,7 @@ def _audited(outcome: Outcome, attempt: Attempt, plan: Plan) -> Outcome:
     if not again.ran:
         return _blamed_on_fusion(outcome, attempt, events)
     draws = [event for kind in (EventKind.REPEATED, EventKind.DREW) for event in events if event.kind == kind]
-    if draws and isinstance(plan.variant.judge, Random):
+    if draws and (isinstance(plan.variant.judge, Random) or draws[0].kind == EventKind.REPEATED):
         return _explained(outcome, draws[0])
     return _unproven(outcome)
 

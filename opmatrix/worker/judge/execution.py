@@ -26,6 +26,8 @@ class Plan:
     dtype: str
     mode: str
     on_cpu: bool = False
+    # For Python's generator, from which Keras takes the seeds of its initial weights.
+    seed: int = SEED
 
     def build(self) -> Instance:
         variant = self.variant
@@ -40,11 +42,11 @@ class Plan:
             return Instance(self, _in_mode(work, self.mode), tf.nest.map_structure(_as_tensor, list(inputs)))
 
     def device(self) -> contextlib.AbstractContextManager[Any]:
-        return tf.device("/CPU:0") if self.on_cpu else contextlib.nullcontext()
+        return only_the_cpu() if self.on_cpu else contextlib.nullcontext()
 
     def _seed(self) -> None:
         judge = self.variant.judge
-        random.seed(SEED)
+        random.seed(self.seed)
         np.random.seed(SEED)
         # Only where it matters, since it empties TensorFlow's cache of kernels.
         if isinstance(judge, Random) and judge.seeded:
@@ -65,6 +67,18 @@ class Instance:
 
     def values(self) -> Arrays:
         return as_arrays(self.call())
+
+
+@contextlib.contextmanager
+def only_the_cpu() -> Iterator[None]:
+    """Keras 3 gives LSTM and GRU the GPU's kernel whenever it sees a GPU, whatever the device scope."""
+    listed = tf.config.list_logical_devices
+    tf.config.list_logical_devices = lambda kind=None: [] if kind == "GPU" else listed(kind)
+    try:
+        with tf.device("CPU:0"):
+            yield
+    finally:
+        tf.config.list_logical_devices = listed
 
 
 @contextlib.contextmanager
