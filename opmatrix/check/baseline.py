@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from opmatrix.check.report import BaselineChanges, CheckReport, Failure, Fallback, Finding
+from opmatrix.check.report import BaselineChanges, CheckReport, Failure, Fallback, OwnedUse
 from opmatrix.errors import InputError
 from opmatrix.files import replacing
 from opmatrix.model import Evidence
@@ -21,7 +21,7 @@ _HEADER = "# Findings that `opmatrix check --baseline` accepts. Each line is: ki
 _FALLBACK, _FAULT = "fallback", "fault"
 _NONE = "-"
 
-AnyFinding = TypeVar("AnyFinding", Failure, Fallback)
+AnyUse = TypeVar("AnyUse", Failure, Fallback)
 
 
 class Entry(NamedTuple):
@@ -39,7 +39,7 @@ class Entry(NamedTuple):
         return unicodedata.normalize("NFC", str(self)).casefold()
 
 
-def entry_for(finding: Finding) -> Entry | None:
+def entry_for(finding: OwnedUse) -> Entry | None:
     """None for a failure of placement, which stops the program and so cannot be accepted."""
     if isinstance(finding, Failure) and finding.evidence != Evidence.EMULATED:
         return None
@@ -91,9 +91,7 @@ def write_baseline(path: Path, reports: Iterable[CheckReport]) -> int:
     return len(entries)
 
 
-def mark_accepted(
-    findings: Iterable[AnyFinding], accepted: Collection[Entry] | None
-) -> tuple[AnyFinding, ...]:
+def mark_accepted(findings: Iterable[AnyUse], accepted: Collection[Entry] | None) -> tuple[AnyUse, ...]:
     """None accepts all that a baseline could list."""
     keys = {entry.key for entry in accepted or ()}
     return tuple(

@@ -27,7 +27,7 @@ class OpUse:
 
 
 @dataclass(frozen=True)
-class Finding(OpUse):
+class OwnedUse(OpUse):
     # The layer, loss, metric or optimizer that the op belongs to, or else its line.
     owner: str
     # The owner as a baseline names it: without a line number, or the number that Keras adds to a name.
@@ -38,14 +38,14 @@ class Finding(OpUse):
 
 
 @dataclass(frozen=True)
-class Fallback(Finding):
+class Fallback(OwnedUse):
     # Its estimated part of all the work on data, from 0 to 1.
     share: float = 0.0
     runs_in_float32: bool = False
 
 
 @dataclass(frozen=True)
-class Failure(Finding):
+class Failure(OwnedUse):
     """Something that fails on Metal and works on the CPU."""
 
     evidence: Evidence = Evidence.SIMULATED

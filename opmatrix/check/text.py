@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from opmatrix.check.report import CheckReport, Failure, Fallback, Finding, Mended, Raised
+from opmatrix.check.report import CheckReport, Failure, Fallback, Mended, OwnedUse, Raised
 from opmatrix.model import Evidence, Reason, Status
 
 # An owner whose fallbacks are a smaller part of the work than this is a trifle.
@@ -171,12 +171,12 @@ def _reports(report: CheckReport) -> Iterator[str]:
         yield from (f"    {url}" for url in issue.urls)
 
 
-def op_name(use: Finding | Mended) -> str:
+def op_name(use: OwnedUse | Mended) -> str:
     unnamed = "a compiled function" if getattr(use, "reason", Reason.XLA) == Reason.XLA else "no single op"
     return " ".join(filter(None, (use.op or unnamed, use.dtype)))
 
 
-def place(use: Finding | Mended) -> str:
+def place(use: OwnedUse | Mended) -> str:
     return use.owner if use.where in (None, use.owner) else f"{use.owner} at {use.where}"
 
 

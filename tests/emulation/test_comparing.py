@@ -24,7 +24,7 @@ def parts(simulation, tmp_path_factory):
             current = found[event["name"]] = []
         elif event["event"] == "loaded":
             assert event["plugin_sha256"] == runtime.plugin_hash
-        else:
+        elif event["event"] in ("finding", "gap"):
             current.append(event)
     return found
 

@@ -61,3 +61,38 @@ def test_exact_types_shapes_and_dtypes_must_match(cpu, gpu, words):
 def test_matching_special_values_and_empty_outputs_agree():
     outputs = [np.array([np.nan, np.inf, -np.inf, 0], "float32"), np.zeros((0, 3))]
     assert value_difference(outputs, outputs, Close()) is None
+
+
+def dense(x, weights):
+    return np.maximum(x @ weights, 0)
+
+
+@pytest.mark.parametrize("size", [1e-20, 1e-6, 1, 1e6])
+def test_a_forgotten_relu_is_found_at_any_size(size):
+    random = np.random.default_rng(0)
+    inputs = [(random.normal(size=(8, 4)) * size).astype("f4"), random.normal(size=(4, 8)).astype("f4")]
+    cpu, forgetful = dense(*inputs), inputs[0] @ inputs[1]
+    assert value_difference([cpu], [forgetful], inputs=inputs, rerun=lambda values: [dense(*values)])
+
+
+@seeded
+@given(st.integers(0, 999), st.sampled_from([1e-12, 1, 1e7]), st.sampled_from([1, 50]))
+def test_terms_that_cancel_raise_no_alarm(seed, size, columns):
+    x = np.random.default_rng(seed).normal(size=(300, columns))
+    x = ((x - x.mean(0)) * size).astype("f4")
+    forwards, backwards = np.cumsum(x, 0)[-1], np.cumsum(x[::-1], 0)[-1]
+    judged = {"inputs": [x], "rerun": lambda values: [np.cumsum(values[0], 0)[-1]]}
+    assert value_difference([forwards], [backwards], **judged) is None
+    assert value_difference([forwards], [backwards + np.float32(size / 20)], **judged)
+
+
+def test_a_step_that_jumps_when_its_input_is_nudged_excuses_nothing():
+    x = np.arange(1, 9, dtype="f4")
+    assert value_difference([x], [x - 1], inputs=[x], rerun=lambda values: [np.floor(values[0])])
+
+
+def test_one_wrong_element_of_a_large_tensor_is_found():
+    cpu = np.random.default_rng(0).normal(size=(700, 301)).astype("f4")
+    gpu = cpu * np.float32(1 + 1e-6)
+    gpu[699, 17] += 0.01
+    assert "1 of 210700 elements. At [699, 17]" in value_difference([cpu], [gpu], inputs=[cpu])

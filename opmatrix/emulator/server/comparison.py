@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from opmatrix.emulator.errors import Gap
+from opmatrix.emulator.errors import Gap, KernelError
 from opmatrix.emulator.metal import RANDOM_STREAM, open_behaviour
 from opmatrix.emulator.server.reserves import PRIVATE
 from opmatrix.emulator.server.wire import Node
 from opmatrix.emulator.tensorflow_api import Variable
 from opmatrix.worker.api import Close
-from opmatrix.worker.judge.compare import TOLERANCES, widened, wrong_elements
+from opmatrix.worker.judge.compare import TOLERANCES, Comparison, how_it_differs
 
 # Each device has a random stream of its own.
 _DRAWS = re.compile(r"Random(?!GetKeyCounter)|TruncatedNormal")
@@ -39,8 +40,9 @@ class Launch(NamedTuple):
     # The outputs come first, in order.
     pairs: Sequence[Pair]
     operations: Sequence[str]
-    # Launches the same kernel on the same inputs, with new outputs filled with the given byte.
-    again: Callable[[int], Sequence[Any]]
+    # Launches the same kernel on these values, with new outputs filled with the given byte.
+    # Returns what `pairs` has from Apple's kernel.
+    again: Callable[[Sequence[Any], int], Sequence[Any]]
 
 
 def paired(
@@ -53,6 +55,13 @@ def paired(
         if isinstance(apple, Variable):
             pairs.append(Pair(name, apple.value, cpu.value))
     return pairs
+
+
+def holding(values: Sequence[Any], inputs: Sequence[Any]) -> list[Any]:
+    """Inputs like these, with other values. Two that name one variable still do."""
+    pairs = list(zip(inputs, values))
+    new = {id(old): Variable(value, is_ref=old.is_ref) for old, value in pairs if isinstance(old, Variable)}
+    return [new.get(id(old), value) for old, value in pairs]
 
 
 def draws_random_numbers(node: Node) -> bool:
@@ -71,7 +80,7 @@ def repetition_in(launch: Launch) -> str | None:
         return None
     first = launch.pairs[0].apple
     could_vary = first.size and first.dtype.name in TOLERANCES
-    if could_vary and all(np.array_equal(first, launch.again(0)[0]) for _ in range(_REPEATS)):
+    if could_vary and all(np.array_equal(first, launch.again(launch.inputs, 0)[0]) for _ in range(_REPEATS)):
         return "Apple's kernel gives the same random numbers each time it is launched."
     return None
 
@@ -83,15 +92,14 @@ class Comparer:
         # The private arguments that Apple's kernels fill in another way than the CPU's.
         self._foreign_arguments: set[str] = set()
 
-    def difference(self, launch: Launch, lenient: bool) -> str | None:
-        """A sentence about the first pair that differs.
-
-        A user's data may hold large terms that cancel, so `lenient` allows for their rounding.
-        """
+    def difference(self, launch: Launch) -> str | None:
+        """A sentence about the first pair that differs."""
         node, found = launch.node, None
+        comparison = Comparison(Close(), node.dtype() or "", launch.inputs, functools.partial(_rerun, launch))
         for index, pair in enumerate(launch.pairs):
-            sentence = _difference(node, pair, launch.inputs, lenient)
-            if not sentence or _is_unspecified(node, pair.name):
+            if _is_unspecified(node, pair.name) or not (
+                sentence := _difference(node, index, pair, comparison)
+            ):
                 continue
             if PRIVATE.match(pair.name):
                 if pair.cpu.size:
@@ -119,10 +127,17 @@ def _is_unwritten(launch: Launch, index: int) -> bool:
     apple = launch.pairs[index].apple
     if index >= len(launch.node.outputs) or apple is None or set(apple.tobytes()) != {0}:
         return False
-    return set(launch.again(_POISON)[index].tobytes()) == {_POISON}
+    return set(launch.again(launch.inputs, _POISON)[index].tobytes()) == {_POISON}
 
 
-def _difference(node: Node, pair: Pair, inputs: Sequence[Any], lenient: bool) -> str | None:
+def _rerun(launch: Launch, values: Sequence[Any]) -> Sequence[Any] | None:
+    try:
+        return launch.again(values, 0)
+    except KernelError:
+        return None
+
+
+def _difference(node: Node, index: int, pair: Pair, comparison: Comparison) -> str | None:
     name, apple, cpu, precise = pair
     if cpu is None:
         return None
@@ -132,33 +147,10 @@ def _difference(node: Node, pair: Pair, inputs: Sequence[Any], lenient: bool) ->
         return f"`{name}` is {described(apple)} from Apple's kernel and {described(cpu)} from the CPU's."
     if draws_random_numbers(node):
         return None
-    wrong = _wrong(node, apple, cpu, inputs, lenient)
+    wrong = comparison.wrong(index, cpu, apple)
     if precise is not None and wrong.any():
-        wrong = wrong & _wrong(node, apple, precise, inputs, lenient)
-    if not wrong.any():
-        return None
-    first = tuple(int(axis) for axis in np.argwhere(wrong)[0]) if wrong.ndim else ()
-    return (
-        f"`{name}` differs in {np.count_nonzero(wrong)} of {wrong.size} elements. "
-        f"At {list(first)} Apple's kernel gave {apple[first]!s} and the CPU's {cpu[first]!s}."
-    )
-
-
-def _wrong(node: Node, apple: Any, cpu: Any, inputs: Sequence[Any], lenient: bool) -> Any:
-    wrong = wrong_elements(cpu, apple, Close(), node.dtype() or "")
-    if not (lenient and cpu.dtype.name in TOLERANCES and wrong.any()):
-        return wrong
-    # Rounding errors grow with the largest term, and with the root of the number of terms.
-    floats = [value for value in (cpu, *inputs) if value is not None and value.dtype.name in TOLERANCES]
-    terms = max(value.size for value in floats) / cpu.size
-    rounding = TOLERANCES["float32"] * max(map(_largest, floats)) * max(np.sqrt(terms) / 10, 1)
-    allowed = max(rounding, TOLERANCES[cpu.dtype.name] * _largest(cpu))
-    return wrong & ~(np.abs(widened(apple) - widened(cpu)) <= allowed)
-
-
-def _largest(values: Any) -> float:
-    magnitudes = np.abs(widened(values))
-    return float(np.max(magnitudes, initial=0, where=np.isfinite(magnitudes)))
+        wrong = wrong & comparison.wrong(index, precise, apple)
+    return f"`{name}` " + how_it_differs(wrong, cpu, apple, "Apple's kernel") if wrong.any() else None
 
 
 def described(value: Any) -> str:

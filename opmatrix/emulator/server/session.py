@@ -22,6 +22,7 @@ from opmatrix.emulator.server.comparison import (
     Launch,
     described,
     draws_random_numbers,
+    holding,
     paired,
     repetition_in,
     undocumented,
@@ -133,28 +134,29 @@ class Session:
         return reply
 
     def _compare(self, fields: Fields, audit: bool) -> Fields:
-        """An audit also reports the kernels that did nothing wrong, and allows less for rounding."""
+        """The kernel lives on between launches, as in TensorFlow, and so keeps the graphs that it cached."""
         inputs = self._begin(fields)
         node, references_start = self._subject.node, 4 + 2 * len(inputs)
         inputs = self._reserves.restored(node, inputs)
-        with contextlib.closing(self._new_kernel(node)) as kernel:
+        kernel = self._kernel(fields[0])
 
-            def launch_again(fill: int) -> Sequence[Any]:
-                fresh = self._reserves.restored(node, read_tensors(fields[4:references_start]))
-                return _launch(kernel, node, fresh, fill).outputs
+        def launch_again(values: Sequence[Any], fill: int) -> Sequence[Any]:
+            fresh = self._reserves.restored(node, holding(values, inputs))
+            outputs = _launch(kernel, node, fresh, fill).outputs
+            return [*outputs, *(given.value for given in fresh if isinstance(given, Variable))]
 
-            result = _launch(kernel, node, inputs)
-            pairs = paired(node, inputs, result.outputs, read_tensors(fields[references_start:]))
-            launch = Launch(node, self._subject.inputs, pairs, result.operations, launch_again)
-            difference = self._comparer.difference(launch, lenient=not audit)
-            repetition = None if difference else repetition_in(launch)
+        result = _launch(kernel, node, inputs)
+        pairs = paired(node, inputs, result.outputs, read_tensors(fields[references_start:]))
+        launch = Launch(node, self._subject.inputs, pairs, result.operations, launch_again)
+        difference = self._comparer.difference(launch)
+        repetition = None if difference else repetition_in(launch)
         if repetition and audit:
             self._add(EventKind.REPEATED, repetition, None, result.operations)
         elif fault := difference or repetition:
             self._add(EventKind.FINDING, fault, Reason.WRONG_RESULT, result.operations)
-        elif audit and not draws_random_numbers(node):
+        elif not draws_random_numbers(node):
             self._add(EventKind.AGREED, "", None, result.operations)
-        elif audit and not undocumented(launch):
+        elif not (audit and undocumented(launch)):
             self._add(EventKind.DREW, "", None, result.operations)
         return []
 
@@ -162,8 +164,8 @@ class Session:
         """Another node has a signature that was found wanting."""
         name = fields[0].decode(errors="replace")
         for event in map(json.loads, fields[1].splitlines()):
-            if event["event"] == EventKind.FINDING and event["node"] != name:
-                proof = [{**trace, "node": name} for trace in event["proof"]]
+            if event["event"] in (EventKind.FINDING, EventKind.GAP) and event["node"] != name:
+                proof = [{**trace, "node": name} for trace in event.get("proof", ())]
                 self._events.append({**event, "node": name, "proof": proof})
         return []
 

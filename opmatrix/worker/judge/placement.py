@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from opmatrix.model import Outcome, Reason, Status
-from opmatrix.worker.observe.flow import PASS_THROUGH, Work, belongs_to_pipeline
-from opmatrix.worker.observe.registry import gpu_kernel
+from opmatrix.worker.observe.flow import PASS_THROUGH, Work, fallback_reason
 
 _MOST_TELLING = (Reason.NO_KERNEL, Reason.HOST_KERNEL, Reason.COLOCATION, Reason.INPUT_PIPELINE)
 
@@ -21,8 +20,8 @@ def placement_outcome(counted: Sequence[Work], seen: Iterable[Work], pipeline: S
     gpu_ops = _names(work for work in counted if not work.on_cpu)
     bookkeeping = _names(work for work in computing(seen) if work.on_cpu and work not in counted)
     if on_cpu:
-        culprit = min(on_cpu, key=lambda work: _MOST_TELLING.index(_why_on_cpu(work)))
-        reason = _why_on_cpu(culprit)
+        culprit = min(on_cpu, key=lambda work: _MOST_TELLING.index(fallback_reason(work)))
+        reason = fallback_reason(culprit)
         return Outcome(
             Status.FALLBACK, reason, culprit.op, culprit.dtype, _names(on_cpu), gpu_ops, bookkeeping
         )
@@ -31,15 +30,6 @@ def placement_outcome(counted: Sequence[Work], seen: Iterable[Work], pipeline: S
         return Outcome(Status.FALLBACK, Reason.INPUT_PIPELINE, cpu_ops=cpu_ops, bookkeeping_ops=bookkeeping)
     message = "" if counted else "No op computes on the data."
     return Outcome(Status.PASS, gpu_ops=gpu_ops, bookkeeping_ops=bookkeeping, message=message)
-
-
-def _why_on_cpu(work: Work) -> Reason:
-    """An op that has a GPU kernel still stays with a variable, queue or dataset that is on the CPU."""
-    if work.device == "GPU":
-        return Reason.HOST_KERNEL
-    if gpu_kernel(work.op, work.types) is None:
-        return Reason.NO_KERNEL
-    return Reason.INPUT_PIPELINE if belongs_to_pipeline(work.op) else Reason.COLOCATION
 
 
 def _names(works: Iterable[Work]) -> tuple[str, ...]:

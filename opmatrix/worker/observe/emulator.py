@@ -20,7 +20,7 @@ class EventKind(Word):
     RAN = "ran"
     FINDING = "finding"
     GAP = "gap"
-    # The rest come only from an audit. A kernel gave the CPU's values.
+    # The rest come only from comparing. A kernel gave the CPU's values.
     AGREED = "agreed"
     # A kernel drew random numbers, which cannot be compared with the CPU's.
     DREW = "drew"
@@ -94,11 +94,13 @@ def auditing() -> Iterator[None]:
 @contextlib.contextmanager
 def without_graph_pass() -> Iterator[None]:
     """Use the switch that Apple's pass itself reads."""
-    os.environ["TURN_OFF_REMAPPER"] = "1"
+    was_on = "TURN_OFF_REMAPPER" not in os.environ
+    os.environ.setdefault("TURN_OFF_REMAPPER", "1")
     try:
         yield
     finally:
-        del os.environ["TURN_OFF_REMAPPER"]
+        if was_on:
+            del os.environ["TURN_OFF_REMAPPER"]
 
 
 def _take_records() -> list[dict[str, Any]]:

@@ -10,7 +10,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from opmatrix.worker.observe.registry import Types, is_host_kernel, main_dtype
+from opmatrix.model import Reason
+from opmatrix.worker.observe.registry import Types, gpu_kernel, is_host_kernel, main_dtype
 
 DATA = 1
 
@@ -48,6 +49,18 @@ class Work(NamedTuple):
 
 def belongs_to_pipeline(op: str) -> bool:
     return _PIPELINE.search(op) is not None
+
+
+def fallback_reason(work: Work) -> Reason | None:
+    """Why this work ran on the CPU, or None if it ran on the GPU."""
+    if not work.on_cpu:
+        return None
+    if work.device == "GPU":
+        return Reason.HOST_KERNEL
+    if gpu_kernel(work.op, work.types) is None:
+        return Reason.NO_KERNEL
+    # An op that has a GPU kernel still stays with a variable, queue or dataset that is on the CPU.
+    return Reason.INPUT_PIPELINE if belongs_to_pipeline(work.op) else Reason.COLOCATION
 
 
 class Flow:

@@ -14,7 +14,7 @@ from tensorflow.python.eager import context
 
 from opmatrix.model import Reason
 from opmatrix.worker.observe.emulator import EventKind
-from opmatrix.worker.observe.flow import DATA, PASS_THROUGH, Flow, Work
+from opmatrix.worker.observe.flow import DATA, PASS_THROUGH, Flow, Work, fallback_reason
 from opmatrix.worker.observe.functions import Call, Follower, Placements, union
 from opmatrix.worker.observe.library import Library
 from opmatrix.worker.observe.logtext import LoggedNode, OutputLog, executed_ops, placed_nodes
@@ -133,7 +133,7 @@ class ProgramObserver:
         if (trail > DATA or triggers) and not (origin := running_origin()).is_bookkeeping:
             self._send_triggers(triggers)
             if trail > DATA:
-                key = (work, origin if _fallback_reason(work) else None)
+                key = (work, origin if _unasked_fallback(work) else None)
                 if key not in self._slots:
                     self._slots[key] = self._send_work([(work, origin, 1.0)])
                 self.journal.count(self._slots[key], cost_of(work.op, *shapes))
@@ -193,7 +193,7 @@ class ProgramObserver:
                     **origin.fields(),
                 }
                 for work, origin, cost in works
-                if (reason := _fallback_reason(work))
+                if (reason := _unasked_fallback(work))
             ],
         )
         return slot
@@ -283,13 +283,13 @@ def _corrected(work: Work) -> Work:
     return work._replace(device="CPU") if gpu_kernel(work.op, work.types) is None else work
 
 
-def _fallback_reason(work: Work) -> Reason | None:
-    # An op on a variable follows it or fails, so on the CPU it is there by request.
-    if not work.on_cpu or work.op.startswith(("Resource", "Assign")):
-        return None
-    if work.device == "GPU":
-        return Reason.HOST_KERNEL
-    return Reason.NO_KERNEL if gpu_kernel(work.op, work.types) is None else None
+def _unasked_fallback(work: Work) -> Reason | None:
+    """A program may put a variable or a dataset on the CPU, and ops then follow it there by request."""
+    reason = fallback_reason(work)
+    follows = reason in (Reason.COLOCATION, Reason.INPUT_PIPELINE) or work.op.startswith(
+        ("Resource", "Assign")
+    )
+    return None if follows else reason
 
 
 def _runs_in_float32(work: Work) -> bool:
