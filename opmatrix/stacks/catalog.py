@@ -30,7 +30,7 @@ class Mend(NamedTuple):
 
 @dataclass(frozen=True)
 class Stack:
-    """One pinned environment. The comments in stacks.toml explain the last five fields."""
+    """One pinned environment. The comments in stacks.toml explain the last six fields."""
 
     id: str
     metal: str
@@ -42,6 +42,7 @@ class Stack:
     overrides: tuple[str, ...] = ()
     before: str = ""
     mends: tuple[Mend, ...] = ()
+    uses_tf_keras: bool = False
 
     def __hash__(self) -> int:
         # Stacks are the keys of many caches, and hashing every field is slow.
@@ -52,6 +53,11 @@ class Stack:
         major, minor = self.tensorflow.split(".")[:2]
         return int(major), int(minor)
 
+    @property
+    def variables(self) -> dict[str, str]:
+        """What a program's environment must hold to get this stack's Keras."""
+        return {"TF_USE_LEGACY_KERAS": "1"} if self.uses_tf_keras else {}
+
     def tensorflow_distribution(self, arch: str = "arm64") -> str:
         """The distribution that holds this TensorFlow's macOS binaries."""
         return tensorflow_project(self.tensorflow, arch)
@@ -59,7 +65,8 @@ class Stack:
     def requirements(self, arch: str = "arm64") -> list[str]:
         """What a Mac user installs."""
         tensorflow = f"{self.tensorflow_distribution(arch)}=={self.tensorflow}"
-        return [tensorflow, f"tensorflow-metal=={self.metal}", *self.pins]
+        keras_2 = [f"tf-keras=={self.keras}"] if self.uses_tf_keras else []
+        return [tensorflow, f"tensorflow-metal=={self.metal}", *self.pins, *keras_2]
 
 
 def all_stacks() -> list[Stack]:
@@ -83,8 +90,8 @@ def stack_by_id(stack_id: str) -> Stack:
 
 
 def newest_stack() -> Stack:
-    """The default stack of the newest release: the recipe to install."""
-    return default_stack(all_stacks()[-1].metal)
+    """The newest versions that load together. Commands use it where no stack is named."""
+    return all_stacks()[-1]
 
 
 def select_stacks(metal: Sequence[str] = (), stack_ids: Sequence[str] = ()) -> list[Stack]:
@@ -120,13 +127,14 @@ def _stack(entry: Mapping[str, str], companions: Mapping[str, Any]) -> Stack:
         id=entry.get("id", entry["metal"]),
         metal=entry["metal"],
         tensorflow=entry["tensorflow"],
-        keras=companions["keras"],
+        keras=entry.get("tf_keras", companions["keras"]),
         python=companions["python"],
         pins=tuple(companions.get("pins", ())),
         probes=tuple(companions.get("probes", ())),
         overrides=tuple(companions.get("overrides", ())),
         before=str(companions["before"]),
         mends=tuple(Mend(**mend) for mend in companions.get("mends", ())),
+        uses_tf_keras="tf_keras" in entry,
     )
 
 
