@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from opmatrix.analysis import faults
 from opmatrix.stacks.catalog import all_stacks
 
 SCENARIOS = Path(__file__).parent / "programs/scenarios.py"
@@ -43,15 +42,6 @@ APPLES = {
     "lstm_with_initial_state": "wrong-value",
     "seeded_random_numbers": "wrong-value",
 }
-# The manual lists these under its limits.
-NOT_MENDED = (
-    "scatter_nd_aborts_on_reference",
-    "ones_like_gives_zeros",
-    "lstm_misorders_gates",
-    "lstm_drops_cell_gradient",
-    "gru_miscalculates_gradients",
-    "resize_always_centres_pixels",
-)
 # And these, which are faults of TensorFlow 2.17 and Keras 3.6.
 LEFT_FAILING = {"1.1.0-keras3": ["control_flow", "ctc_loss", "gru_with_biases"]}
 
@@ -103,21 +93,6 @@ def test_those_mends_do_not_spoil_a_kernel_that_is_right(results, name):
     result = results("0.5.0", "gru_with_biases", "lstm_with_initial_state", "seeded_random_numbers")[name]
     assert agrees_with_cpu(result, "plain")
     assert agrees_with_cpu(result, "mended"), result["mended"]
-
-
-def test_the_program_of_each_proven_fault_passes(with_metalfix):
-    programs = sorted((Path(faults.__file__).parent / "data/faults").glob("*.py"))
-    programs = [path for path in programs if path.stem not in NOT_MENDED]
-    runner = """
-import metalfix, runpy, sys, tensorflow as tf
-for path in sys.argv[1:]:
-    start = metalfix.moment()
-    runpy.run_path(path)
-    tf.random.set_seed(None)
-    assert metalfix.mended(since=start), path
-"""
-    assert len(programs) >= 3
-    with_metalfix("1.2.0", "-c", runner, *programs, emulate=True)
 
 
 @exhaustive

@@ -1,0 +1,57 @@
+"""Attributes a failure to known faults, by their predicates."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from opmatrix.faults.known import FAULTS, by_kernel
+from opmatrix.faults.launch import Launch
+from opmatrix.faults.record import GRAPH_PASS, Fault
+from opmatrix.model import PLUGIN_REASONS, KernelTrace, Result, Status
+
+_BY_PROBE = {fault.probe: fault for fault in FAULTS}
+
+
+def faults_behind(result: Result) -> tuple[Fault, ...]:
+    """The faults that cause a stored failure. It has none if it passed, or if its cause is not listed."""
+    outcome = result.outcome
+    if outcome.status != Status.FAIL or outcome.reason not in PLUGIN_REASONS:
+        return ()
+    if own := _BY_PROBE.get(result.case.probe):
+        # On a Mac there is no proof, and a program that isolates one fault needs none.
+        launches = _launches(outcome.culprit, outcome.proof)
+        if not outcome.proof or any(own.holds(launch) is not False for launch in launches):
+            return (own,)
+    return _likeliest(outcome.culprit, outcome.reason, outcome.message, outcome.proof, result.setting.metal)
+
+
+def fault_behind(
+    kernel: str | None,
+    reason: str | None,
+    message: str = "",
+    proof: Sequence[KernelTrace] = (),
+    metal: str | None = None,
+) -> Fault | None:
+    """The listed fault that makes this kernel fail in this way."""
+    return next(iter(_likeliest(kernel, reason, message, proof, metal)), None)
+
+
+def _launches(kernel: str | None, proof: Sequence[KernelTrace]) -> list[Launch]:
+    # The proof of a failure of the graph pass holds the ops that the pass brought in.
+    fused = kernel in (None, GRAPH_PASS)
+    return [Launch.of_trace(trace, fused) for trace in proof] or [Launch(kernel or GRAPH_PASS)]
+
+
+def _likeliest(
+    kernel: str | None, reason: str | None, message: str, proof: Sequence[KernelTrace], metal: str | None
+) -> tuple[Fault, ...]:
+    """A proof has no values, so it can leave a trigger open. A trigger that surely holds comes first."""
+    ranks: dict[Fault, tuple[bool, ...]] = {}
+    for launch in _launches(kernel, proof):
+        for fault in by_kernel(launch.op):
+            holds = fault.holds(launch)
+            is_possible = holds or (holds is None and (proof or fault.message))
+            is_alike = fault.reason == reason and (fault.message or "") in message
+            if is_possible and is_alike and fault.may_affect(metal):
+                ranks[fault] = (bool(holds), fault.affects(metal), bool(holds) or fault.ordinary_data)
+    return tuple(fault for fault, rank in ranks.items() if rank == max(ranks.values()))

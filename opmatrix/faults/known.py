@@ -1,0 +1,29 @@
+"""Every known fault."""
+
+from __future__ import annotations
+
+import functools
+
+from opmatrix.faults.arithmetic import OF_ARITHMETIC_KERNELS
+from opmatrix.faults.arrays import OF_ARRAY_KERNELS
+from opmatrix.faults.graph_pass import OF_THE_GRAPH_PASS
+from opmatrix.faults.randomness import OF_RANDOM_KERNELS
+from opmatrix.faults.record import Fault
+from opmatrix.faults.recurrent import OF_RECURRENT_KERNELS
+
+# Those that are silent come first.
+_GROUPS = (
+    OF_THE_GRAPH_PASS,
+    OF_RECURRENT_KERNELS,
+    OF_RANDOM_KERNELS,
+    OF_ARITHMETIC_KERNELS,
+    OF_ARRAY_KERNELS,
+)
+FAULTS = tuple(
+    sorted((fault for group in _GROUPS for fault in group), key=lambda fault: fault.severity != "silent")
+)
+
+
+@functools.lru_cache(maxsize=None)
+def by_kernel(op: str) -> tuple[Fault, ...]:
+    return tuple(fault for fault in FAULTS if op in fault.kernels)

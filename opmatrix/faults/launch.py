@@ -1,0 +1,96 @@
+"""What is known of one launch of an op. A fault's trigger is a predicate on this."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+class NotKnown(Exception):
+    """A predicate asked for something that the launch leaves open."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Leave out what is not known. Predicates read it through the methods, which then raise NotKnown."""
+
+    op: str
+    # Plain values, with each dtype by its name.
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    # For each input: its sizes with None for an open one, or None if even its rank is open.
+    shapes: Sequence[Sequence[int | None] | None] = ()
+    # Flat values by the input's position. One number can stand for a tensor that is filled with it.
+    values: Mapping[int, Sequence[float]] = field(default_factory=dict)
+    # The positions of the outputs that something reads.
+    used: Collection[int] | None = None
+    # The earlier launches of this op in the process.
+    earlier: Sequence[Launch] | None = None
+    # The graph pass made this op out of others.
+    fused: bool = False
+
+    @classmethod
+    def of_trace(cls, trace: Any, fused: bool = False) -> Launch:
+        """From the KernelTrace that a stored failure has as its proof."""
+        attributes = {name: _from_text(text) for name, text in trace.attributes.items()}
+        shapes = [_from_text(text[text.index("[") :]) if "[" in text else None for text in trace.inputs]
+        return cls(trace.kernel, attributes, shapes, fused=fused)
+
+    def __getitem__(self, attribute: str) -> Any:
+        return _known(self.attributes.get(attribute))
+
+    def sizes(self, place: int) -> Sequence[int | None]:
+        """The shape of an input, in which some sizes may be open."""
+        return tuple(_known(self.shapes[place] if place < len(self.shapes) else None))
+
+    def rank(self, place: int) -> int:
+        return len(self.sizes(place))
+
+    def size(self, place: int, axis: int) -> int:
+        return int(_known(self.sizes(place)[axis]))
+
+    def shape(self, place: int) -> tuple[int, ...]:
+        return tuple(map(_known, self.sizes(place)))
+
+    def is_empty(self, place: int) -> bool:
+        return 0 in self.sizes(place) or 0 in self.shape(place)
+
+    def has_shape_of(self, other: Launch, place: int) -> bool:
+        mine, theirs = self.sizes(place), other.sizes(place)
+        differ = len(mine) != len(theirs) or any(len({a, b} - {None}) > 1 for a, b in zip(mine, theirs))
+        return not differ and self.shape(place) == other.shape(place)
+
+    def value(self, place: int) -> list[float]:
+        return list(_known(self.values.get(place)))
+
+    def uses(self, *outputs: int) -> bool:
+        return any(output in _known(self.used) for output in outputs)
+
+    def before(self) -> list[Launch]:
+        return list(_known(self.earlier))
+
+    def meets(self, predicate: Callable[[Launch], Any]) -> bool | None:
+        """None if the answer turns on something that is open."""
+        try:
+            return bool(predicate(self))
+        except NotKnown:
+            return None
+        except IndexError:
+            # An input lacks an axis or an element that the op requires, so every device refuses it.
+            return False
+
+
+def _known(fact: Any) -> Any:
+    if fact is None:
+        raise NotKnown
+    return fact
+
+
+def _from_text(text: str) -> Any:
+    if text.startswith("["):
+        return [_from_text(item.strip()) for item in text[1:-1].split(",") if item]
+    for number in (int, float):
+        with contextlib.suppress(ValueError):
+            return number(text)
+    return {"True": True, "False": False}.get(text, text)

@@ -1,0 +1,87 @@
+"""Faults of the kernels that draw random numbers."""
+
+from __future__ import annotations
+
+from opmatrix.faults.record import Fault
+
+_DRAWS = ("RandomUniform", "RandomStandardNormal", "TruncatedNormal")
+
+OF_RANDOM_KERNELS = (
+    Fault(
+        id="seeded-random-repeats",
+        title="A seeded random op gives the same numbers at every call",
+        trigger="tf.random.uniform, normal or truncated_normal runs more than once with a seed: inside a "
+        "tf.function after tf.random.set_seed, or anywhere with `seed=`. The layers of Keras 3 use other "
+        "ops.",
+        cause="The kernel builds its random state from the seed at each launch, and keeps no advanced state.",
+        kernels=_DRAWS,
+        when=lambda op: op["seed"] or op["seed2"],
+        program="""
+            draw = tf.function(lambda: tf.random.uniform([3], seed=7), autograph=False)
+            result = len({draw().numpy().tobytes() for _ in range(2)})
+        """,
+        right=2,
+    ),
+    Fault(
+        id="unseeded-random-repeats",
+        title="A random op without a seed gives the same numbers at every call",
+        trigger="tf.random.uniform, normal or truncated_normal runs more than once, as in Dropout, on macOS "
+        "12.1 or later.",
+        cause="The kernel builds one seed into its graph, with an MPSGraph operation that keeps no state and "
+        "gives equal streams for equal seeds.",
+        kernels=_DRAWS,
+        when=lambda op: not (op["seed"] or op["seed2"]),
+        program="""
+            draw = tf.function(lambda: tf.random.uniform([3]), autograph=False)
+            result = len({draw().numpy().tobytes() for _ in range(2)})
+        """,
+        right=2,
+        reports=(
+            "https://github.com/tensorflow/tensorflow/issues/53505",
+            "https://github.com/tensorflow/tensorflow/issues/56122",
+        ),
+        known_issue="random-repeats",
+    ),
+    Fault(
+        id="generator-ignores-state",
+        title="tf.random.Generator ignores its seed and state",
+        trigger="A tf.random.Generator on the GPU draws numbers, as the random image layers of Keras 2 do.",
+        cause="RngReadAndSkip should return the generator's state, but never writes its output. The numbers "
+        "then follow from whatever was in that memory, so they can repeat at every call.",
+        kernels=("RngReadAndSkip",),
+        program="result = tf.random.Generator.from_seed(7).skip(1)",
+        right=[7, 0, 0],
+    ),
+    Fault(
+        id="stateless-integers-refuse-bounds",
+        title="Stateless random integers are refused",
+        trigger="tf.random.stateless_uniform draws integers between two bounds.",
+        cause="The kernel reads its bounds from the positions that they have in the older op, where this op "
+        "has its counter.",
+        kernels=("StatelessRandomUniformIntV2",),
+        reason="rejected",
+        message="minval must be 0-D",
+        program="result = tf.random.stateless_uniform([2], seed=[1, 2], minval=4, maxval=5, dtype=tf.int32)",
+        right=[4, 4],
+        reports=(
+            "https://github.com/tensorflow/tensorflow/issues/60597",
+            "https://github.com/tensorflow/tensorflow/issues/87972",
+        ),
+        known_issue="stateless-int-bounds",
+    ),
+    Fault(
+        id="rng-skip-refuses-delta",
+        title="The RngSkip op is always refused",
+        trigger="A program calls tf.raw_ops.RngSkip.",
+        cause="The kernel demands a uint64 for `delta`, which the op defines as int64.",
+        kernels=("RngSkip",),
+        reason="rejected",
+        message="must be uint64",
+        program="""
+            state, one = tf.Variable([7, 0, 0], dtype=tf.int64), tf.constant(1, tf.int64)
+            tf.raw_ops.RngSkip(resource=state.handle, algorithm=one, delta=one)
+            result = state.numpy()
+        """,
+        right=[263, 0, 0],
+    ),
+)
