@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from opmatrix.analysis.releases import release_order
-from opmatrix.model import Evidence, Reason
+from opmatrix.faults.launch import Launch
+from opmatrix.faults.reported import REPORTED
+from opmatrix.model import Evidence, Reason, Result
 
 DATA = Path(__file__).parent / "data" / "known_issues.json"
 
@@ -31,6 +33,10 @@ class KnownIssue:
     # Bounds are given only where the wheels prove them; silence about a release clears nothing.
     first: str | None = None
     fixed_in: str | None = None
+    # The versions of macOS that it concerns, in words, where its reports say.
+    macos: str | None = None
+    # The probes and variants whose inputs meet its predicate, which a stored result does not show.
+    cases: tuple[tuple[str, ...], ...] = ()
     # What `check` must see an op do before it shows this report.
     trigger: Mapping[str, Any] | None = field(default=None, compare=False)
 
@@ -49,6 +55,7 @@ class KnownIssue:
             "kind": self.kind,
             "symptom": self.symptom,
             "seen_on": self.seen_on,
+            "macos": self.macos,
             "urls": list(self.urls),
             "workaround": self.workaround,
             "fixed_in": self.fixed_in,
@@ -59,9 +66,8 @@ class KnownIssue:
 def all_issues() -> tuple[KnownIssue, ...]:
     issues = []
     for entry in json.loads(DATA.read_text(encoding="utf-8")):
-        entry.update(
-            urls=tuple(entry["urls"]), probes=tuple(entry["probes"]), ops=tuple(map(tuple, entry["ops"]))
-        )
+        entry.update({name: tuple(entry[name]) for name in ("urls", "probes")})
+        entry.update({name: tuple(map(tuple, entry.get(name, ()))) for name in ("ops", "cases")})
         issues.append(KnownIssue(**entry))
     return tuple(issues)
 
@@ -71,9 +77,22 @@ def issues_for_probe(probe: str, metal: str | None = None) -> list[KnownIssue]:
     return [issue for issue in _by_probe().get(probe, ()) if issue.is_open_on(metal)]
 
 
+def marks_of(result: Result) -> list[KnownIssue]:
+    """The reported limits of Metal that this case meets on the GPU. They never change its verdict."""
+    case = result.case
+    return list(_marks(case.probe, case.variant, case.dtype, tuple(result.outcome.gpu_ops)))
+
+
+@cache
+def _marks(probe: str, variant: str, dtype: str, gpu_ops: tuple[str, ...]) -> tuple[KnownIssue, ...]:
+    met = {limit.id for limit in REPORTED for op in gpu_ops if limit.holds(Launch(op, {"T": dtype}))}
+    return tuple(one for one in all_issues() if one.id in met or (gpu_ops and (probe, variant) in one.cases))
+
+
 def wrong_result_issues(metal: str | None = None) -> list[KnownIssue]:
-    """The hazards to show beside an install recipe."""
-    return [issue for issue in all_issues() if issue.kind == Reason.WRONG_RESULT and issue.is_open_on(metal)]
+    """The hazards to show beside an install recipe: those that were seen through TensorFlow."""
+    wrong = [issue for issue in all_issues() if issue.kind == Reason.WRONG_RESULT and issue.probes]
+    return [issue for issue in wrong if issue.is_open_on(metal)]
 
 
 @cache

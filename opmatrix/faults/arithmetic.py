@@ -12,6 +12,7 @@ OF_ARITHMETIC_KERNELS = (
         "values of epsilon. BatchNormalization of Keras 2 is fused; that of Keras 3 is not.",
         cause="The kernel builds epsilon into its graph, and caches that graph under a key which leaves "
         "epsilon out.",
+        signs=("learns-badly",),
         kernels=("FusedBatchNormV3", "FusedBatchNormGradV3"),
         when=lambda op: any(
             op["epsilon"] != old["epsilon"] and op.has_shape_of(old, 0) for old in op.before()

@@ -21,6 +21,8 @@ OF_THE_GRAPH_PASS = (
         'Dense(activation="relu") under fit, predict or tf.function. Eager calls are right.',
         cause="The graph pass fuses the three ops into _FusedMatMul. That kernel builds the product and the "
         "addition, and never applies the activation.",
+        ordinary=True,
+        signs=("loss-explodes", "learns-badly"),
         kernels=("_FusedMatMul", "_FusedBatchMatMulV2"),
         written=("MatMul", "BiasAdd", "Relu", "Relu6"),
         when=lambda op: len(op["fused_ops"]) > 1,
@@ -62,6 +64,7 @@ OF_THE_GRAPH_PASS = (
         "rounding.",
         cause="Keras divides by sqrt(accumulator + epsilon). The graph pass puts ResourceApplyAdagradV2 in "
         "its place, which divides by sqrt(accumulator) + epsilon.",
+        signs=("learns-badly",),
         kernels=("ResourceApplyAdagradV2",),
         written=("AssignAddVariableOp", "AssignSubVariableOp"),
         when=lambda op: op.fused and any(op.value(3)),

@@ -14,6 +14,8 @@ OF_RANDOM_KERNELS = (
         "tf.function after tf.random.set_seed, or anywhere with `seed=`. The layers of Keras 3 use other "
         "ops.",
         cause="The kernel builds its random state from the seed at each launch, and keeps no advanced state.",
+        ordinary=True,
+        signs=("same-random-numbers",),
         kernels=_DRAWS,
         when=lambda op: op["seed"] or op["seed2"],
         program="""
@@ -29,6 +31,8 @@ OF_RANDOM_KERNELS = (
         "12.1 or later.",
         cause="The kernel builds one seed into its graph, with an MPSGraph operation that keeps no state and "
         "gives equal streams for equal seeds.",
+        ordinary=True,
+        signs=("same-random-numbers",),
         kernels=_DRAWS,
         when=lambda op: not (op["seed"] or op["seed2"]),
         program="""
@@ -48,6 +52,8 @@ OF_RANDOM_KERNELS = (
         trigger="A tf.random.Generator on the GPU draws numbers, as the random image layers of Keras 2 do.",
         cause="RngReadAndSkip should return the generator's state, but never writes its output. The numbers "
         "then follow from whatever was in that memory, so they can repeat at every call.",
+        ordinary=True,
+        signs=("same-random-numbers",),
         kernels=("RngReadAndSkip",),
         program="result = tf.random.Generator.from_seed(7).skip(1)",
         right=[7, 0, 0],
@@ -58,6 +64,7 @@ OF_RANDOM_KERNELS = (
         trigger="tf.random.stateless_uniform draws integers between two bounds.",
         cause="The kernel reads its bounds from the positions that they have in the older op, where this op "
         "has its counter.",
+        ordinary=True,
         kernels=("StatelessRandomUniformIntV2",),
         reason="rejected",
         message="minval must be 0-D",

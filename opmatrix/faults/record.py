@@ -21,6 +21,16 @@ WITHOUT_THE_PASS = (
 )
 FROM_ITS_CELL = "Build the layer from its cell, as `RNN(LSTMCell(...))` or `RNN(GRUCell(...))`."
 
+SYMPTOMS = {
+    "wrong-values": "The results differ from the CPU's, without any error.",
+    "loss-explodes": "The loss grows or turns into NaN.",
+    "learns-badly": "Training converges more slowly or less well than on the CPU.",
+    "same-random-numbers": "Random numbers repeat.",
+    "error": "The program stops with an error.",
+    "process-dies": "The process aborts, or a notebook's kernel dies.",
+}
+_SYMPTOM_OF_REASON = {"rejected": "error", "crash": "process-dies"}
+
 
 class Mending(enum.Enum):
     CPU = "metalfix runs the op on the CPU where the trigger holds."
@@ -43,6 +53,10 @@ class Fault:
     # The right `result`.
     right: Any
     when: Callable[[Launch], Any] = field(default=lambda launch: True, compare=False)
+    # A common layer or function meets it at its default settings, and not only a rare attribute or a raw op.
+    ordinary: bool = False
+    # What its user notices, as keys of SYMPTOMS, beyond what follows from its reason.
+    signs: tuple[str, ...] = ()
     # Ordinary data can meet the trigger, so a launch that leaves it open deserves a warning.
     ordinary_data: bool = False
     # A reason of the status `fail`.
@@ -78,6 +92,15 @@ class Fault:
     @property
     def severity(self) -> str:
         return "silent" if self.reason in ("wrong-result", "unsound") else "error"
+
+    @property
+    def symptoms(self) -> tuple[str, ...]:
+        """Keys of SYMPTOMS, the most telling first."""
+        return (*self.signs, _SYMPTOM_OF_REASON.get(self.reason, "wrong-values"))
+
+    @property
+    def symptom(self) -> str:
+        return SYMPTOMS[self.symptoms[0]]
 
     @property
     def probe(self) -> str:
@@ -125,7 +148,7 @@ class Fault:
     def as_json(self) -> dict[str, object]:
         names = (
             "id title trigger cause severity kernel kernels reason ops probe releases unaffected source "
-            "remedy message reports known_issue certain is_mended mend_text"
+            "remedy message reports known_issue certain ordinary symptom symptoms is_mended mend_text"
         )
         return {**{name: getattr(self, name) for name in names.split()}, "evidence": "emulated"}
 

@@ -35,6 +35,8 @@ OF_RECURRENT_KERNELS = (
         trigger="A GRU layer with its default settings is trained, or has biases that are not zero.",
         cause="A GRU has one bias for its input and one for its state. The kernel hands MPSGraph only the "
         "second, and in the place of the first, so that the reset gate does not scale it either.",
+        ordinary=True,
+        signs=("learns-badly",),
         kernels=FORWARD_RNNS,
         when=_is_gru,
         program="""result = tf.keras.layers.GRU(1, bias_initializer="ones")(tf.zeros([1, 1, 1]))""",
@@ -47,6 +49,8 @@ OF_RECURRENT_KERNELS = (
         title="LSTM ignores its mask",
         trigger=f"An LSTM {_MASKED}",
         cause=_RUNS_OVER_PADDING,
+        ordinary=True,
+        signs=("learns-badly",),
         kernels=("CudnnRNNV3",),
         when=lambda op: _is_lstm(op) and _is_padded(op),
         ordinary_data=True,
@@ -64,6 +68,8 @@ OF_RECURRENT_KERNELS = (
         title="GRU ignores its mask",
         trigger=f"A GRU {_MASKED}",
         cause=_RUNS_OVER_PADDING,
+        ordinary=True,
+        signs=("learns-badly",),
         kernels=("CudnnRNNV3",),
         when=lambda op: _is_gru(op) and _is_padded(op),
         ordinary_data=True,
@@ -82,6 +88,7 @@ OF_RECURRENT_KERNELS = (
         "its encoder.",
         cause="The kernel takes MPSGraph's gradients of the initial state and the initial cell in the wrong "
         "order.",
+        signs=("learns-badly",),
         kernels=BACKWARD_RNNS,
         when=lambda op: _is_lstm(op) and op.uses(1, 2),
         program="""
@@ -103,6 +110,7 @@ OF_RECURRENT_KERNELS = (
         "results on the CPU.",
         cause="Keras stores the gates as input, forget, cell, output. The kernel reads them as cell, input, "
         "forget, output.",
+        ordinary=True,
         kernels=FORWARD_RNNS,
         when=_is_lstm,
         program="""
@@ -121,6 +129,8 @@ OF_RECURRENT_KERNELS = (
         trigger="A GRU layer with its default settings is trained.",
         cause="The kernel multiplies the candidate state by the update gate once too often in that gate's "
         "gradient.",
+        ordinary=True,
+        signs=("learns-badly",),
         kernels=BACKWARD_RNNS,
         when=_is_gru,
         program="""
@@ -141,6 +151,7 @@ OF_RECURRENT_KERNELS = (
         "after training.",
         cause="The kernel adds the state's bias to the product of the input, and the input's bias to the "
         "product of the state, which the reset gate then scales.",
+        ordinary=True,
         kernels=FORWARD_RNNS,
         when=_is_gru,
         program="""
@@ -159,6 +170,8 @@ OF_RECURRENT_KERNELS = (
         trigger="A GRU layer with its default settings is trained.",
         cause="The kernel computes one gradient for the biases, and returns it for both the input's and the "
         "state's. The state's should also be scaled by the reset gate.",
+        ordinary=True,
+        signs=("learns-badly",),
         kernels=BACKWARD_RNNS,
         when=_is_gru,
         program="""
@@ -177,6 +190,7 @@ OF_RECURRENT_KERNELS = (
         trigger="Training flows back through the cell state that an LSTM layer returns with "
         "`return_state=True`, as from a decoder into its encoder.",
         cause="The kernel multiplies that gradient by zero before it adds it.",
+        signs=("learns-badly",),
         kernels=BACKWARD_RNNS,
         when=lambda op: _is_lstm(op) and any(op.value(10 if op.op.endswith("V3") else 9)),
         ordinary_data=True,

@@ -28,7 +28,7 @@ def build():
 
 for fault in FAULTS:
     source = SOURCE.format(right=fault.right, steps=textwrap.indent(fault.steps, " " * 8))
-    defined: dict[str, Any] = {}
+    defined: dict[str, Any] = {"__name__": "opmatrix.faults"}
     exec(source, defined)
     declare(
         fault.probe,
