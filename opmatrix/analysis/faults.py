@@ -23,8 +23,8 @@ A fault has one mark for each release, from the shipped results of its probe: "x
 
 
 def all_faults() -> tuple[Fault, ...]:
-    """The silent ones first."""
-    return FAULTS
+    """Those that a shipped result shows, with the silent ones first."""
+    return tuple(fault for fault in FAULTS if fault.releases)
 
 
 def faults_on(metal: str | None) -> list[Fault]:

@@ -27,3 +27,7 @@ FAULTS = tuple(
 @functools.lru_cache(maxsize=None)
 def by_kernel(op: str) -> tuple[Fault, ...]:
     return tuple(fault for fault in FAULTS if op in fault.kernels)
+
+
+def fault_by_id(name: str) -> Fault:
+    return next(fault for fault in FAULTS if fault.id == name)

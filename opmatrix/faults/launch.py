@@ -34,8 +34,11 @@ class Launch:
     def of_trace(cls, trace: Any, fused: bool = False) -> Launch:
         """From the KernelTrace that a stored failure has as its proof."""
         attributes = {name: _from_text(text) for name, text in trace.attributes.items()}
-        shapes = [_from_text(text[text.index("[") :]) if "[" in text else None for text in trace.inputs]
-        return cls(trace.kernel, attributes, shapes, fused=fused)
+        # A small input may have its values too, as in "int32[2] = [4, 3]".
+        inputs = [text.partition(" = ") for text in trace.inputs]
+        shapes = [_from_text(kind[kind.index("[") :]) if "[" in kind else None for kind, _, _ in inputs]
+        values = {place: _from_text(text) for place, (_, _, text) in enumerate(inputs) if text}
+        return cls(trace.kernel, attributes, shapes, values, fused=fused)
 
     def __getitem__(self, attribute: str) -> Any:
         return _known(self.attributes.get(attribute))

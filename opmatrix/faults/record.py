@@ -160,3 +160,8 @@ class Fault:
         from opmatrix.faults.blame import faults_behind
 
         return self in faults_behind(result)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from opmatrix.faults.known import fault_by_id
+
+        return fault_by_id, (self.id,)

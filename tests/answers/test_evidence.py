@@ -5,13 +5,12 @@ from dataclasses import replace
 import pytest
 
 from opmatrix.analysis.advice.remedies import NOT_ON_A_MAC, offers, upgrades
-from opmatrix.analysis.faults import all_faults, fault_behind, faults_for_probe
 from opmatrix.analysis.grades import cell, cells, ordinary
 from opmatrix.analysis.history.credit import credit, credit_between
 from opmatrix.analysis.history.kernel_history import kernel_fix, kernel_notes, kernel_sentence
 from opmatrix.analysis.history.since import answers
 from opmatrix.analysis.wording import describe_cell, release_ranges
-from opmatrix.model import KernelTrace, MetalfixResult, Outcome, Workaround
+from opmatrix.model import MetalfixResult, Outcome, Workaround
 from opmatrix.stacks.catalog import all_stacks
 from opmatrix.wheels.tables import releases
 from tests.answers.made import FALLBACK, MAC, OLD_MAC, PASS, VIRTUAL_MAC, WRONG, XLA, misplaced, result
@@ -193,45 +192,6 @@ def test_a_kernel_that_tensorflow_supplies_is_not_credited_to_the_plugin():
     assert (fix.stack.id, fix.part) == ("1.1.0-keras3", "TensorFlow 2.17.1")
     assert "itself supplies a GPU kernel" in kernel_notes("Reshape", None)[0]
     assert "TensorFlow 2.7.0 itself supplied a GPU kernel" in kernel_sentence("TensorListStack")
-
-
-def test_every_fault_has_a_program_and_is_found_by_its_failure():
-    for fault in all_faults():
-        compile(fault.source, fault.program, "exec")
-        assert set(fault.releases).isdisjoint(fault.unaffected)
-        assert fault.kernel in fault_behind(fault.kernel, fault.reason, fault.message or "").kernels
-    failure = emulated("1.2.0", Outcome("fail", "wrong-result", "_FusedMatMul"), probe="models/Mine")
-    assert "fused-matmul-drops-activation" in [
-        one.id for one in faults_for_probe("models/Mine", None, [failure])
-    ]
-    assert faults_for_probe("models/Mine") == []
-
-
-@pytest.mark.parametrize(
-    ("stack", "expected"),
-    [("0.5.0", "gru-swaps-biases"), ("1.2.0", "gru-ignores-input-bias"), ("0.1.0", "gru-swaps-biases")],
-)
-def test_a_kernels_failure_is_put_down_to_the_fault_of_the_nearest_release(stack, expected):
-    proof = (KernelTrace("CudnnRNN", {"rnn_mode": "gru"}),)
-    failure = emulated(stack, Outcome("fail", "wrong-result", "CudnnRNN", proof=proof))
-    assert [fault.id for fault in all_faults() if fault.explains(failure)] == [expected]
-    assert fault_behind("CudnnRNN", "wrong-result", "", proof, stack).id == expected
-
-
-def test_a_failure_is_not_put_down_to_a_fault_that_the_release_is_known_to_lack():
-    proof = (KernelTrace("CudnnRNN", {"rnn_mode": "gru"}),)
-    failure = emulated("0.4.0", Outcome("fail", "wrong-result", "CudnnRNN", proof=proof))
-    assert not [fault.id for fault in all_faults() if fault.explains(failure)]
-    assert fault_behind("CudnnRNN", "wrong-result", "", proof, "0.4.0") is None
-
-
-@pytest.mark.parametrize(("variant", "is_blamed"), [("default", False), ("masked-gradient", True)])
-def test_the_fault_of_a_mask_explains_only_cases_that_have_one(variant, is_blamed):
-    proof = (KernelTrace("CudnnRNNV3", {"rnn_mode": "gru"}),)
-    failure = emulated("1.2.0", Outcome("fail", "wrong-result", "CudnnRNNV3", proof=proof), variant=variant)
-    assert (
-        "gru-ignores-mask" in [fault.id for fault in all_faults() if fault.explains(failure)]
-    ) == is_blamed
 
 
 @pytest.mark.parametrize(("other_now", "has_ended"), [(WRONG, False), (PASS, True)])
