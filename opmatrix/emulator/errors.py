@@ -1,4 +1,4 @@
-"""The three ways in which emulated code fails, kept apart because each has a different culprit."""
+"""The ways in which emulated code fails, kept apart because each has a different culprit."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ class Gap(EmulationError):
 
 
 class CrashKind(str, enum.Enum):
-    # The code itself chose to end the process.
+    # The plugin, TensorFlow or MPSGraph ends the process.
     ABORT = "abort"
     THROW = "throw"
-    # Memory was misused. A Mac may let that pass, and the cause may lie in the model, so this proves nothing.
-    BAD_ACCESS = "bad-access"
+    # Memory or MPSGraph was misused, and only a Mac can tell what follows.
+    UNSOUND = "unsound"
 
 
 class GuestCrash(EmulationError):
@@ -35,6 +35,13 @@ class GuestCrash(EmulationError):
         super().__init__(message)
         self.kind = kind
         self.message = message
+
+
+class Unsound(GuestCrash):
+    """The code does something that Apple's documentation or the language rules out."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(CrashKind.UNSOUND, message)
 
 
 class KernelError(EmulationError):

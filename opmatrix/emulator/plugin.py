@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -124,14 +124,21 @@ class Kernel:
         if failure := plugin.construction.failure:
             raise self._with_trace(failure)
 
-    def compute(self, inputs: Sequence[Input], outputs: Sequence[Output], fill: int = 0) -> Result:
+    def compute(
+        self,
+        inputs: Sequence[Input],
+        outputs: Sequence[Output],
+        fill: int = 0,
+        forwardable: Collection[int] = (),
+    ) -> Result:
         """Launch the kernel. Variables among the inputs are updated in place if it succeeds.
 
         New outputs start as the byte `fill`. Two launches with different bytes show what is never written.
+        An output may take over the buffer of an input whose position is in `forwardable`.
         """
         plugin, current = self._plugin, self._plugin.launch
         try:
-            current.begin(inputs, outputs, self.registration.host_memory, fill)
+            current.begin(inputs, outputs, self.registration.host_memory, fill, forwardable)
             context = plugin.machine.stub("the fields of a TF_OpKernelContext")
             plugin.runtime.run(self.registration.compute, self._instance, context)
             if current.failure:

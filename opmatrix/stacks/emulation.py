@@ -134,7 +134,7 @@ def _command(stack: Stack) -> list[str]:
     packages = [entry for entry in sys.path if entry and (entry != sys.path[0] or "-packages" in entry)]
     path = json.dumps(list(dict.fromkeys([str(PACKAGE.parent), *packages])))
     libraries = (str(_library_dir(wheel) / Path(member).name) for wheel, member in _wanted(stack))
-    return [sys.executable, "-I", "-c", _BOOTSTRAP, path, str(cache_dir()), *libraries]
+    return [sys.executable, "-I", "-c", _BOOTSTRAP, path, str(cache_dir()), stack.tensorflow, *libraries]
 
 
 def _settings_dir(stack: Stack) -> Path:

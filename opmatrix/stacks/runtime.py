@@ -79,6 +79,8 @@ def fingerprint(stack: Stack, emulate: bool = False) -> str:
     if not lock_path(stack, target).is_file():
         return digest(stack.id)
     locked = environment_digest(stack, target)
+    if stack.variables:
+        locked = digest(locked, repr(stack.variables))
     if target != LINUX:
         return locked
     simulated = digest(locked, _source_digest(), _table(stack), repr(_SIMULATION))
@@ -100,12 +102,14 @@ def prepare(stack: Stack, emulate: bool = False) -> Runtime:
     try:
         environment = build_environment(stack, target)
         if target != LINUX:
-            return _runtime(environment, None, needed={}, for_probes={})
+            return _runtime(environment, None, needed=stack.variables, for_probes={})
         site = _prepare_standin(stack, environment)
         table = _prepare_table(stack)
     except OSError as error:
         raise EnvironmentBroken(f"cannot build stack {stack.id} in {cache_dir()}: {error}") from error
     needed = {**_SIMULATION, "OPMATRIX_STANDIN": str(site), "OPMATRIX_STANDIN_TABLE": str(table)}
+    # On a Mac, metalfix finds the release among the installed distributions.
+    needed.update(stack.variables, METALFIX_RELEASE=stack.metal)
     library_hash = hashlib.sha256((site / LIBRARY).read_bytes()).hexdigest()
     if not emulate:
         return _runtime(environment, library_hash, needed, for_probes=_LEAN)

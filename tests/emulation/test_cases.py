@@ -115,17 +115,30 @@ def test_a_kernel_that_reads_a_reference_as_a_value_aborts(outcome, op):
     assert fault_behind(op, crash.reason, crash.message, crash.proof).id == "scatter-nd-aborts-on-reference"
 
 
-def test_an_object_that_is_released_twice_proves_nothing(outcome):
-    error = outcome("reference-variable-on-gpu", "graph", "ApplyMomentum")
-    assert (error.status, error.reason) == (Status.ERROR, Reason.EMULATOR)
-    assert "after its last release" in error.message
+def test_an_object_that_is_released_twice_is_unsound(outcome):
+    risk = outcome("reference-variable-on-gpu", "graph", "ApplyMomentum")
+    assert (risk.status, risk.reason, risk.culprit) == (Status.FAIL, Reason.UNSOUND, "ApplyMomentum")
+    assert "after its last release" in risk.message
 
 
-@pytest.mark.parametrize("name", ["edge-gap", "edge-caught-gap"])
-def test_what_is_not_modelled_is_an_error_even_if_the_probe_catches_it(outcome, name):
-    error = outcome(name, "eager")
+def test_what_is_not_modelled_is_an_error_even_if_the_probe_catches_it(outcome):
+    error = outcome("edge-caught-gap", "eager")
     assert (error.status, error.reason) == (Status.ERROR, Reason.EMULATOR)
-    assert error.message.startswith("StridedSlice: ")
+    assert error.message.startswith("AssignAddVariableOp: ")
+
+
+@pytest.mark.parametrize(
+    ("name", "reason", "words"),
+    [
+        ("edge-empty-slice", Reason.CRASH, "the result has no elements"),
+        ("edge-short-constant", Reason.UNSOUND, "4 bytes do not fill"),
+        ("edge-unset-output", Reason.REJECTED, "Missing 0-th output"),
+    ],
+)
+def test_an_invalid_use_of_mpsgraph_or_tensorflow_is_apples_failure(outcome, name, reason, words):
+    failure = outcome(name, "eager")
+    assert (failure.status, failure.reason) == (Status.FAIL, reason)
+    assert words in failure.message and failure.proof
 
 
 def test_a_difference_that_rests_on_undocumented_behaviour_is_not_apples_fault(outcome):

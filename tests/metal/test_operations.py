@@ -5,12 +5,11 @@ import dataclasses
 import numpy as np
 import pytest
 
-from opmatrix.emulator.errors import Gap
+from opmatrix.emulator.errors import CrashKind, Gap, GuestCrash, Unsound
 from opmatrix.emulator.metal import open_behaviour
 from opmatrix.emulator.metal.operations import OPERATIONS
-from opmatrix.emulator.metal.operations.convolution import Layout
 from opmatrix.emulator.metal.operations.indexing import ScatterMode
-from opmatrix.emulator.metal.operations.shapes import ResizeMode
+from opmatrix.emulator.metal.operations.shapes import PaddingMode
 from opmatrix.emulator.metal.recording import MAX_TRACE_LINES, Recording, run
 from tests.metal import inputs as a
 from tests.metal.examples import EXAMPLES, FLOAT32, INT32, POOL
@@ -87,7 +86,7 @@ def test_a_shape_that_is_inferred_before_a_run_is_the_shape_of_the_result():
 
 def test_ordinary_inputs_meet_no_open_behaviour():
     for selector, arguments, _ in EXAMPLES:
-        if not selector.startswith(("random", "adamUpdate", "transposeTensor:permute")):
+        if not selector.startswith(("random", "transposeTensor:permute")):
             assert not open_behaviour(trace_of(selector, *arguments)), selector
 
 
@@ -112,9 +111,7 @@ def test_ordinary_inputs_meet_no_open_behaviour():
         ("negative quotient", "divisionWith", (-a.whole, a.other_whole)),
         ("cannot hold", "cast", (a.special, INT32)),
         ("mean of integers", "meanOf", (a.other_whole, [0])),
-        ("empty list of axes", "reductionSumWithTensor:axes", (a.x, [])),
         ("empty tensor", "negative", (a.x[:0],)),
-        ("nearest pixel", "resize", (a.image, [9, 5], ResizeMode.NEAREST, True, False, Layout.NHWC)),
         ("random numbers", "randomUniformTensorWithShape:seed", ([3], 1)),
     ],
 )
@@ -128,11 +125,32 @@ def test_behaviour_that_apple_leaves_open_is_marked(words, start, arguments):
         (r"addition\(float32\[2, 3, 4\], float32\[4, 5\]\)", "addition", (a.x, a.matrix)),
         ("nothing to pick", "topK", (a.row, 0)),
         ("lacks one of the axes", "meanOf", (a.row, [1])),
+        ("do not fill", "constantWithData", (bytes(4), [3], FLOAT32)),
     ],
 )
-def test_arguments_that_apple_rules_out_are_a_gap(words, start, arguments):
-    with pytest.raises(Gap, match=words):
+def test_arguments_that_apple_rules_out_are_unsound(words, start, arguments):
+    with pytest.raises(Unsound, match=words):
         trace_of(start, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("words", "start", "arguments"),
+    [
+        ("passes the end", "sliceTensor:dimension", (a.x, 0, 1, 2)),
+        ("no elements", "sliceTensor:dimension", (a.x, 0, 1, 0)),
+        ("no elements", "sliceTensor:starts", (a.row, [2], [1], [1], 0, 0, 0)),
+        ("stride is 0", "sliceTensor:starts", (a.row, [0], [1], [0], 0, 0, 0)),
+        ("no elements", "broadcastTensor", (a.x, [0, 2, 3, 4])),
+        ("another volume", "reshapeTensor", (a.x, [7])),
+        ("wrong length", "transposeTensor:permute", (a.x, [1, 0])),
+        ("mirror passes", "padTensor", (a.x, PaddingMode.REFLECT, [2, 0, 0], [0, 0, 0], 0.0)),
+        ("mirror passes", "padTensor", (a.x, PaddingMode.SYMMETRIC, [0, 0, 0], [3, 0, 0], 0.0)),
+    ],
+)
+def test_what_was_measured_to_abort_is_a_crash(words, start, arguments):
+    with pytest.raises(GuestCrash, match=words) as crash:
+        trace_of(start, *arguments)
+    assert crash.value.kind == CrashKind.ABORT
 
 
 def test_the_trace_reads_as_a_program():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from opmatrix.analysis.faults import fault_behind
-from opmatrix.emulator.errors import Gap
+from opmatrix.emulator.errors import Gap, Unsound
 from opmatrix.emulator.metal import graph, open_behaviour
 from opmatrix.emulator.metal.operations import OPERATIONS
 from opmatrix.emulator.tensorflow_api import Input, Output, Variable, data_type
@@ -69,8 +69,8 @@ def test_a_private_class_computes_and_marks_its_result(plugin):
     assert open_behaviour(result.operations) == ("the private class MPSKernelDAG",)
 
 
-def test_a_private_graph_that_borrows_a_tensor_of_another_is_a_gap(plugin):
-    with pytest.raises(Gap, match="not fed one of its placeholders"):
+def test_a_private_graph_that_borrows_a_tensor_of_another_is_unsound(plugin):
+    with pytest.raises(Unsound, match="not fed one of its placeholders"):
         momentum_step(plugin, nesterov=True)
 
 

@@ -15,7 +15,7 @@ command = typer.Typer()
 OneStack = Annotated[str, typer.Argument(metavar="ID", help="A stack's id, such as 1.2.0.")]
 SomeStacks = Annotated[
     Optional[list[str]],
-    typer.Argument(metavar="[ID]...", help='Stack ids, or "all". Without any, the default four.'),
+    typer.Argument(metavar="[ID]...", help='Stack ids, or "all". Without any, those of a plain `run`.'),
 ]
 
 

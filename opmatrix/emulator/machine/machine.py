@@ -13,7 +13,7 @@ import unicorn
 from unicorn import arm64_const as arm
 from unicorn.unicorn_py3.unicorn import uclib
 
-from opmatrix.emulator.errors import CrashKind, EmulationError, Gap, GuestCrash
+from opmatrix.emulator.errors import CrashKind, EmulationError, Gap, GuestCrash, Unsound
 from opmatrix.emulator.machine import native
 from opmatrix.emulator.machine.image import Image, load_image
 from opmatrix.emulator.machine.memory import REGION_BITS, WORD_MASK
@@ -56,7 +56,7 @@ class _Failure(enum.IntEnum):
     OUT_OF_RANGE = 6
     OUT_OF_MEMORY = 7
     INSTRUCTION = 8
-    UNMODELLED = 9
+    BAD_DIMENSION = 9
 
 
 _VERBS = {_Failure.BAD_READ: "reads from", _Failure.BAD_WRITE: "writes to", _Failure.BAD_JUMP: "jumps to"}
@@ -64,6 +64,9 @@ _VERBS = {_Failure.BAD_READ: "reads from", _Failure.BAD_WRITE: "writes to", _Fai
 
 class Machine(Processor):
     """An import runs its Python handler if it has one, or else its native function, or else is a `Gap`."""
+
+    # Whether TF_Dim aborts past the rank, as it does in later versions of TensorFlow.
+    checks_dimensions = False
 
     def __init__(self) -> None:
         super().__init__("arm64", HEAP_SIZE)
@@ -205,13 +208,15 @@ class Machine(Processor):
             error = self.bad_access(_VERBS[failure], address)
             return GuestCrash(error.kind, f"{error} in {place}") if isinstance(error, GuestCrash) else error
         if failure is _Failure.BAD_FREE:
-            return GuestCrash(CrashKind.BAD_ACCESS, f"it frees memory that is not allocated, in {place}")
+            return Unsound(f"it frees memory that is not allocated, in {place}")
         if failure is _Failure.OUT_OF_RANGE:
             return GuestCrash(CrashKind.THROW, f"uncaught exception of type std::out_of_range in {place}")
         if failure is _Failure.OUT_OF_MEMORY:
             return _out_of_memory()
-        if failure is _Failure.UNMODELLED:
-            return Gap(f"these arguments of {place}")
+        if failure is _Failure.BAD_DIMENSION:
+            # No TensorFlow checks dimension 0, which for a scalar is whatever was in memory.
+            kind = CrashKind.ABORT if address and self.checks_dimensions else CrashKind.UNSOUND
+            return GuestCrash(kind, f"it asks for dimension {address} of a tensor that has none, in {place}")
         (instruction,) = self.unpack("<I", self.cpu.reg_read(arm.UC_ARM64_REG_PC))
         if instruction & _BREAKPOINT_MASK == _BREAKPOINT:
             return GuestCrash(CrashKind.ABORT, f"it reaches a trap in {place}")
@@ -233,7 +238,7 @@ class Machine(Processor):
     def free(self, address: int) -> None:
         # Finalizers of the host's objects may run after the machine's own.
         if self._alive.alive and not self._library.machine_release(self._native, address):
-            raise GuestCrash(CrashKind.BAD_ACCESS, "it frees memory that is not allocated")
+            raise Unsound("it frees memory that is not allocated")
 
     @property
     def bytes_in_use(self) -> int:

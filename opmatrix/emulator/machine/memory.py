@@ -7,7 +7,7 @@ import struct
 import sys
 from typing import Any, NamedTuple
 
-from opmatrix.emulator.errors import CrashKind, GuestCrash
+from opmatrix.emulator.errors import Unsound
 
 # The bits of an address above this many number its region.
 REGION_BITS = 36
@@ -39,7 +39,7 @@ class Memory:
         return region
 
     def bad_access(self, verb: str, address: int) -> Exception:
-        return GuestCrash(CrashKind.BAD_ACCESS, f"it {verb} the bad address {address:#x}")
+        return Unsound(f"it {verb} the bad address {address:#x}")
 
     def view(self, address: int, size: int) -> memoryview:
         """The guest's bytes themselves, not a copy."""

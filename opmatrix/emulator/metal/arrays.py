@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opmatrix.emulator.errors import Gap
+from opmatrix.emulator.errors import Gap, Unsound
 from opmatrix.emulator.metal.data_types import FLOAT32, describe, numpy_type, type_code
 from opmatrix.emulator.metal.device import MTLBuffer, bytes_of
 from opmatrix.emulator.metal.marks import mark_open, marking
@@ -35,7 +35,7 @@ class MPSNDArrayDescriptor(NSObject):
 
     def resize(self, sizes: Sequence[int]) -> None:
         if len(sizes) > _MAX_DIMENSIONS or min(sizes, default=0) < 0:
-            raise Gap(f"an MPSNDArray of sizes {list(sizes)}")
+            raise Unsound(f"it describes an MPSNDArray of sizes {list(sizes)}")
         self.sizes = list(sizes)
         self.slices = [(0, size) for size in sizes]
         self.order = list(range(len(sizes)))
@@ -67,7 +67,7 @@ class MPSNDArrayDescriptor(NSObject):
     @method("sliceDimension:withSubrange:", t.VOID, t.ULONG, t.RANGE)
     def slice_dimension(self, dimension: int, span: tuple[int, int]) -> None:
         if sum(span) > self.sizes[self.order[dimension]]:
-            raise Gap("a slice that reaches past the end of an MPSNDArray")
+            raise Unsound("it slices past the end of an MPSNDArray")
         self.slices[self.order[dimension]] = span
 
     @method("sliceRangeForDimension:", t.RANGE, t.ULONG)
@@ -154,7 +154,7 @@ class MPSGraphTensorData(NSObject):
     @method("initWithMTLBuffer:shape:dataType:", t.OBJECT, t.OBJECT, t.OBJECT, t.UINT)
     def on_buffer(self, buffer: MTLBuffer | None, shape: Sequence[int], code: int) -> MPSGraphTensorData:
         if shape is None or min(shape, default=0) < 0:
-            raise Gap(f"MPSGraphTensorData of shape {shape}")
+            raise Unsound(f"it makes MPSGraphTensorData of shape {shape}")
         self.values, self._owner = _values_in(buffer, shape, numpy_type(code)), buffer
         return self
 
@@ -181,6 +181,6 @@ def store(result: np.ndarray, target: np.ndarray) -> None:
     given = f"a result of {describe(result.dtype, result.shape)}"
     wanted = describe(target.dtype, target.shape)
     if result.size != target.size:
-        raise Gap(f"{given} that is stored as {wanted}")
+        raise Unsound(f"it has MPSGraph store {given} as {wanted}")
     mark_open(f"how {given} is stored as {wanted}", result.dtype != target.dtype)
     target[...] = result.reshape(target.shape)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from opmatrix.emulator.errors import Gap
+from opmatrix.emulator.errors import Gap, Unsound
 from opmatrix.emulator.metal.marks import mark_open, marking
 from opmatrix.emulator.runtime import Functions, Runtime
 from opmatrix.emulator.runtime import types as t
@@ -41,7 +41,7 @@ class MTLBuffer(NSObject):
     def part(self, offset: int, size: int) -> np.ndarray:
         """The bytes themselves, not a copy. On a Mac, what lies past the end depends on the allocator."""
         if offset + size > self.length:
-            raise Gap(f"the use of {offset + size} bytes of a buffer that has {self.length}")
+            raise Unsound(f"it uses {offset + size} bytes of a buffer that has {self.length}")
         return np.frombuffer(self.runtime.machine.view(self.contents + offset, size), np.uint8)
 
 
@@ -58,7 +58,7 @@ def bytes_of(buffer: MTLBuffer | None, offset: int, size: int) -> np.ndarray:
     if size == 0:
         return np.zeros(0, np.uint8)
     if not isinstance(buffer, MTLBuffer):
-        raise Gap("the use of something that is not a Metal buffer as one")
+        raise Unsound(f"it hands Metal {size} bytes of something that is not a buffer")
     return buffer.part(offset, size)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opmatrix.emulator.errors import Gap
+from opmatrix.emulator.errors import Gap, Unsound
 from opmatrix.emulator.metal.arrays import MPSGraphTensorData, store
 from opmatrix.emulator.metal.data_types import numpy_type, type_code
 from opmatrix.emulator.metal.descriptors import Descriptor
@@ -116,7 +116,7 @@ class MPSGraphExecutable(NSObject):
         execution: MPSGraphExecutableExecutionDescriptor | None,
     ) -> list[MPSGraphTensorData]:
         if (len(inputs), len(results)) != (len(self._feeds), len(self._targets)):
-            raise Gap("a run of an executable with too few or too many tensors")
+            raise Unsound("it runs a graph with too few or too many tensors")
         _execute(self.runtime, dict(zip(self._feeds, inputs)), dict(zip(self._targets, results)), execution)
         return results
 
@@ -182,7 +182,7 @@ def _argument(operation: Operation, parameter: Parameter, value: Any) -> Any:
     if parameter.annotation == "DataType":
         return numpy_type(value)
     if value is None and not parameter.annotation.endswith("| None"):
-        raise Gap(f"{operation.name} with nil for {parameter.name}")
+        raise Unsound(f"it gives MPSGraph's {operation.name} nil for {parameter.name}")
     return value.options if isinstance(value, Descriptor) else value
 
 

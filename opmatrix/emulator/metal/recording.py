@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from opmatrix.emulator.errors import Gap
+from opmatrix.emulator.errors import CrashKind, Gap, GuestCrash, Unsound
 from opmatrix.emulator.metal.data_types import describe, working_type
 from opmatrix.emulator.metal.marks import mark_open, marking, open_behaviour
-from opmatrix.emulator.metal.operations.table import Operation
+from opmatrix.emulator.metal.operations.table import Operation, Refusal
 from opmatrix.emulator.runtime.objc import NSObject
 
 # An unrolled recurrent layer has thousands of operations, and its first ones show what it does.
@@ -64,14 +64,21 @@ class Step:
             mark_open(phrase)
         try:
             computed = self.operation.compute(*(_filled(argument, values) for argument in self.arguments))
-        except (ValueError, IndexError, TypeError) as error:
-            inputs = ", ".join(describe(tensor.dtype, values[tensor].shape) for tensor in self.inputs)
-            raise Gap(f"{self.operation.name}({inputs}) where {error}") from error
+        except (Refusal, ValueError, IndexError, TypeError) as error:
+            raise self._failure(error, values) from error
         arrays = computed if self.operation.returns_list else [computed]
         return [
             np.asarray(array).astype(working_type(tensor.dtype), copy=False)
             for tensor, array in zip(self.results, arrays)
         ]
+
+    def _failure(self, error: Exception, values: Mapping[Tensor, np.ndarray]) -> Exception:
+        """NumPy refuses shapes and axes that do not fit, as Apple does. Its rules for types are its own."""
+        inputs = ", ".join(describe(tensor.dtype, values[tensor].shape) for tensor in self.inputs)
+        call = f"{self.operation.name}({inputs}) where {str(error).strip()}"
+        if isinstance(error, Refusal):
+            return GuestCrash(CrashKind.ABORT, f"MPSGraph aborts on {call}")
+        return Gap(call) if isinstance(error, TypeError) else Unsound(f"it asks MPSGraph for {call}")
 
     def infer(self) -> None:
         """Finds the results' shapes from the operation's rule, or else by computing it on zeros."""
@@ -83,7 +90,10 @@ class Step:
                 raise Gap(f"the shape of {self.operation.name} when it depends on values that are fed later")
         with marking([]):
             if self.operation.shape and any(array.size > _MAX_SHAPE_TENSOR for array in specimens.values()):
-                shape = self.operation.shape(*(_filled(argument, specimens) for argument in self.arguments))
+                try:
+                    shape = self.operation.shape(*_filled(list(self.arguments), specimens))
+                except ValueError as error:
+                    raise self._failure(error, specimens) from error
                 arrays = [_zeros(shape, self.results[0].dtype)]
             else:
                 arrays = self.compute(specimens)
@@ -138,7 +148,7 @@ def run(feeds: Mapping[Tensor, np.ndarray], targets: Sequence[Tensor], trace: li
                 if len(values) <= MAX_TRACE_LINES:
                     trace.append(f"{tensor} = placeholder -> {describe(tensor.dtype, values[tensor].shape)}")
             elif tensor.step is None:
-                raise Gap("a run of a graph that is not fed one of its placeholders")
+                raise Unsound("it runs a graph that is not fed one of its placeholders")
         for count, step in enumerate(steps):
             arrays = step.compute(values)
             values.update(zip(step.results, arrays))
@@ -162,11 +172,11 @@ def inputs_of(targets: Iterable[Tensor], without: Tensor) -> set[Tensor]:
 def _fed(tensor: Tensor, array: np.ndarray) -> np.ndarray:
     mark_open("what a graph does with an empty tensor", array.size == 0)
     if array.dtype != tensor.dtype:
-        raise Gap(f"a placeholder of {tensor.dtype.name} that is fed {array.dtype.name}")
+        raise Unsound(f"it feeds {array.dtype.name} to a placeholder of {tensor.dtype.name}")
     declared = tensor.declared
     if declared is not None and not _fits(array.shape, declared):
         if tensor.specimen is None or tensor.specimen.size != array.size:
-            raise Gap(f"a placeholder of shape {list(declared)} that is fed {list(array.shape)}")
+            raise Unsound(f"it feeds shape {list(array.shape)} to a placeholder of shape {list(declared)}")
         mark_open("what a placeholder does with data of another shape", array.size > 1)
         array = array.reshape(declared)
     return array.astype(working_type(tensor.dtype), copy=False)

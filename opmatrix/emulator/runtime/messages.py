@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from opmatrix.emulator.errors import EmulationError, Gap
+from opmatrix.emulator.errors import EmulationError, Gap, Unsound
 from opmatrix.emulator.machine.machine import FIRST_FLOAT, Registers, host_failure
 from opmatrix.emulator.machine.memory import REGION_BITS
 from opmatrix.emulator.machine.processor import FIRST_LIBRARY_REGION
@@ -84,7 +84,7 @@ class ObjectiveC:
         if not address:
             return None
         if address >= _FIRST_OBJECT:
-            raise Gap("the use of an Objective-C object after its last release")
+            raise Unsound("it uses an Objective-C object after its last release")
         constant = foundation.constant_at(self._runtime, address)
         self.place(constant, address)
         self.retain(address)

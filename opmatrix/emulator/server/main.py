@@ -18,16 +18,16 @@ _RESTART = 75
 
 
 def main(arguments: Sequence[str]) -> None:
-    """The arguments are the cache, the libraries to load, and perhaps --list-ops."""
+    """The arguments are the cache, TensorFlow's version, the libraries to load, and perhaps --list-ops."""
     os.environ.update(OPMATRIX_CACHE=arguments[0], OPENBLAS_NUM_THREADS="1")
-    libraries = [Path(argument) for argument in arguments[1:] if argument != "--list-ops"]
+    libraries = [Path(argument) for argument in arguments[2:] if argument != "--list-ops"]
     if "--list-ops" in arguments:
         _list_ops(libraries)
     else:
-        _serve(libraries)
+        _serve(libraries, tuple(map(int, arguments[1].split("."))))
 
 
-def _serve(libraries: Sequence[Path]) -> None:
+def _serve(libraries: Sequence[Path], tensorflow: tuple[int, ...]) -> None:
     # Ctrl-C is for the user's program, which may go on after it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # NumPy reads the number of its threads as it is imported.
@@ -36,7 +36,7 @@ def _serve(libraries: Sequence[Path]) -> None:
     from opmatrix.emulator.server.session import Session
     from opmatrix.emulator.server.wire import Connection
 
-    session = Session(libraries, Connection(socket.socket(fileno=0)))
+    session = Session(libraries, tensorflow, Connection(socket.socket(fileno=0)))
     np.seterr(all="ignore")
     gc.freeze()
     # A copy of this process serves, so that a restart needs no second loading.

@@ -8,9 +8,7 @@ import functools
 import json
 import os
 import re
-import signal
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,13 +25,24 @@ from opmatrix.emulator.server.comparison import (
     repetition_in,
     undocumented,
 )
-from opmatrix.emulator.server.reserves import Reserves
-from opmatrix.emulator.server.wire import Connection, Fields, Node, read_node, read_tensors, tensor_fields
+from opmatrix.emulator.server.reserves import PRIVATE, Reserves
+from opmatrix.emulator.server.wire import (
+    Connection,
+    Fields,
+    Node,
+    read_forwardable,
+    read_node,
+    read_tensors,
+    tensor_fields,
+)
 from opmatrix.emulator.tensorflow_api import Input, Variable
 from opmatrix.model import KernelTrace, Reason
 from opmatrix.worker.observe.emulator import GRAPH_PASS, EventKind
 
 _INTERNAL = 13
+# In place of a TF_Code, for an error that a program cannot outlive. link.h has the same two.
+_ABORTED, _UNKNOWN_OUTCOME = -1, -2
+_CHECKS_DIMENSIONS_FROM = (2, 14)
 _LOG_TIME = re.compile(r"^\d{4}-[\d-]+ [\d:.]+: ")
 _GRAPH_PASS = Node(GRAPH_PASS, (), (), ())
 
@@ -44,8 +53,19 @@ def load_plugin(libraries: Sequence[Path]) -> Plugin:
     return Plugin(plugin, libraries=others, initialisers=PROTOBUF_INITIALISERS if others else ())
 
 
-def _launch(kernel: Kernel, node: Node, inputs: Sequence[Any], fill: int = 0) -> Result:
-    result = kernel.compute(list(map(Input, node.input_names, inputs)), node.outputs, fill)
+def _missing_output(position: int, node: Node, result: Result) -> KernelError:
+    """What TensorFlow raises when a kernel returns without an output that the graph uses."""
+    error = KernelError(_INTERNAL, f"Missing {position}-th output from {{{{node {node.op}}}}}")
+    error.operations = result.operations
+    return error
+
+
+def _launch(
+    kernel: Kernel, node: Node, inputs: Sequence[Any], fill: int = 0, forwardable: Collection[int] = ()
+) -> Result:
+    result = kernel.compute(list(map(Input, node.input_names, inputs)), node.outputs, fill, forwardable)
+    if result.outputs and all(output is None for output in result.outputs):
+        raise _missing_output(0, node, result)
     takes_reference = any(isinstance(given, Variable) and given.is_ref for given in inputs)
     # Handing TensorFlow a value for such an output would end its process.
     if takes_reference and len(result.forwarded_refs) < len(node.outputs):
@@ -63,13 +83,16 @@ class _Subject:
 
 
 class Session:
-    def __init__(self, libraries: Sequence[Path], connection: Connection) -> None:
+    def __init__(
+        self, libraries: Sequence[Path], tensorflow: tuple[int, ...], connection: Connection
+    ) -> None:
         self._tensorflow_pid = os.getppid()
         self._connection = connection
         self._comparer = Comparer()
         self._reserves = Reserves(self._compute_once)
         self._subject = _Subject(_GRAPH_PASS)
         self._plugin = load_plugin(libraries)
+        self._plugin.machine.checks_dimensions = tensorflow >= _CHECKS_DIMENSIONS_FROM
         self._graph_pass = GraphPass(self._plugin, self._ask)
         self._kernels: dict[bytes, Kernel] = {}
         self._must_restart = False
@@ -103,11 +126,6 @@ class Session:
         except Exception as error:
             code, message = self._report(error)
             values, self._must_restart = [], isinstance(error, GuestCrash)
-            if os.environ.get("OPMATRIX_EMULATOR_FATAL") and not isinstance(error, KernelError):
-                print(f"{self._subject.node.op}: {message}", file=sys.stderr, flush=True)
-                aborted = not message.startswith("[emulator]")
-                os.kill(self._tensorflow_pid, signal.SIGABRT if aborted else signal.SIGKILL)
-                os._exit(0)
         lines = "".join(json.dumps({**event, "pid": self._tensorflow_pid}) + "\n" for event in self._events)
         self._events = []
         self._connection.send([b"%d" % code, message.encode(errors="replace"), lines.encode(), *values])
@@ -123,14 +141,17 @@ class Session:
 
     def _compute(self, fields: Fields) -> Fields:
         inputs = self._begin(fields)
-        result = _launch(self._kernel(fields[0]), self._subject.node, inputs)
+        forwardable = read_forwardable(fields[4:])
+        result = _launch(self._kernel(fields[0]), self._subject.node, inputs, forwardable=forwardable)
         reply = []
         for index, output in enumerate(result.outputs):
             forwarded = result.forwarded_refs.get(index, -1)
-            reply += tensor_fields(output if forwarded < 0 else None, forwarded)
+            reply += tensor_fields(output if forwarded < 0 else None, forwarded + 1)
         for index, given in enumerate(inputs):
             updated = isinstance(given, Variable) and given.changed
-            reply += tensor_fields(given.value if updated else result.changed_inputs.get(index))
+            copies = isinstance(given, Variable) and given.copies_on_read
+            value = given.value if updated else result.changed_inputs.get(index)
+            reply += tensor_fields(value, -1 - index if copies else 0)
         return reply
 
     def _compare(self, fields: Fields, audit: bool) -> Fields:
@@ -145,8 +166,11 @@ class Session:
             outputs = _launch(kernel, node, fresh, fill).outputs
             return [*outputs, *(given.value for given in fresh if isinstance(given, Variable))]
 
-        result = _launch(kernel, node, inputs)
+        result = _launch(kernel, node, inputs, forwardable=read_forwardable(fields[4:references_start]))
         pairs = paired(node, inputs, result.outputs, read_tensors(fields[references_start:]))
+        for position, pair in enumerate(pairs[: len(node.outputs)]):
+            if pair.apple is None and pair.cpu is not None and not PRIVATE.match(pair.name):
+                raise _missing_output(position, node, result)
         launch = Launch(node, self._subject.inputs, pairs, result.operations, launch_again)
         difference = self._comparer.difference(launch)
         repetition = None if difference else repetition_in(launch)
@@ -209,15 +233,20 @@ class Session:
             if self._subject.node is not _GRAPH_PASS:
                 self._add(EventKind.FINDING, error.message, Reason.REJECTED, error.operations)
             return error.code, error.message
-        # A bad access may come from a flaw in the runtime libraries that the emulator supplies.
-        if isinstance(error, GuestCrash) and error.kind != CrashKind.BAD_ACCESS:
+        if isinstance(error, GuestCrash):
             message = _LOG_TIME.sub("", error.message)
+            if error.kind == CrashKind.UNSOUND:
+                self._add(EventKind.FINDING, message, Reason.UNSOUND, error.operations)
+                return (
+                    _UNKNOWN_OUTCOME,
+                    f"Apple's code is unsound, and only a Mac can tell what follows: {message}",
+                )
             self._add(EventKind.FINDING, message, Reason.CRASH, error.operations)
-            return _INTERNAL, f"Apple's code aborted, which ends the process on a Mac: {message}"
+            return _ABORTED, f"Apple's code aborted, which ends the process on a Mac: {message}"
         known = isinstance(error, EmulationError)
         name = error.name if isinstance(error, Gap) else str(error) if known else repr(error)
         self._add(EventKind.GAP, name)
-        return _INTERNAL, f"[emulator] {error}"
+        return _UNKNOWN_OUTCOME, f"[emulator] {error}"
 
     def _add(
         self, kind: EventKind, message: str, reason: Reason | None = None, operations: Sequence[str] = ()

@@ -17,6 +17,9 @@ from opmatrix.worker.observe.op_rules import main_type_attribute
 
 Fields = Sequence[bytes]
 
+# The first number of a tensor in a request: which variable it is, times 4, plus these flags.
+_SOLE_OWNER, _COPIES_ON_READ = 1, 2
+
 _ATTRIBUTE_READERS: Mapping[str, Callable[[Any], Any]] = {
     "bool": bool,
     "int": int,
@@ -82,19 +85,27 @@ def read_tensors(fields: Fields) -> list[Any]:
     variables: dict[int, Variable] = {}
     tensors = []
     for header, data in zip(fields[::2], fields[1::2]):
-        variable, *layout = struct.unpack(f"<{len(header) // 8}q", header)
+        first, *layout = struct.unpack(f"<{len(header) // 8}q", header)
         if layout and layout[0] not in NUMPY_TYPES:
             raise Gap(f"tensors of {_type_name(layout[0])}")
         value = np.frombuffer(data, NUMPY_TYPES[layout[0]]).reshape(layout[1:]) if layout else None
-        tensors.append(
-            variables.setdefault(variable, Variable(value, is_ref=variable < 0)) if variable else value
-        )
+        if number := first >> 2:
+            variable = Variable(value, number < 0, not first & _SOLE_OWNER, bool(first & _COPIES_ON_READ))
+            value = variables.setdefault(number, variable)
+        tensors.append(value)
     return tensors
 
 
-def tensor_fields(value: Any, forwarded_input: int = -1) -> list[bytes]:
+def read_forwardable(fields: Fields) -> set[int]:
+    """The positions of the inputs whose buffers TensorFlow would let an output take over."""
+    firsts = (struct.unpack_from("<q", header)[0] for header in fields[::2])
+    return {position for position, first in enumerate(firsts) if first == _SOLE_OWNER}
+
+
+def tensor_fields(value: Any, first: int) -> list[bytes]:
+    """For a reply. `Returned` in encoding.h says what the first number means."""
     layout = () if value is None else (data_type(value.dtype), *value.shape)
-    header = struct.pack(f"<{len(layout) + 1}q", forwarded_input + 1, *layout)
+    header = struct.pack(f"<{len(layout) + 1}q", first, *layout)
     return [header, b"" if value is None else value.tobytes()]
 
 

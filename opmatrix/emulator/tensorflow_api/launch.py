@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -25,6 +26,10 @@ class Variable:
 
     value: Array | None
     is_ref: bool = False
+    # Whether another tensor holds its buffer, so that an update must copy it first.
+    is_shared: bool = False
+    # TensorFlow turns this on at the first sparse access.
+    copies_on_read: bool = False
     # Whether the last launch gave it another value.
     changed: bool = False
 
@@ -42,7 +47,7 @@ class Output(NamedTuple):
 
 
 class Launch:
-    """There is one launch at a time. No input's buffer is reused for an output."""
+    """There is one launch at a time."""
 
     def __init__(self, machine: Machine, tensors: Tensors) -> None:
         self._machine, self._tensors = machine, tensors
@@ -50,13 +55,14 @@ class Launch:
         self.begin((), (), ())
 
     def begin(
-        self, inputs: Sequence[Input], outputs: Sequence[Output], host_memory: Collection[str], fill: int = 0
-    ) -> None:
+        self, inputs: Sequence[Input], outputs: Sequence[Output], host_memory: Collection[str],
+        fill: int = 0, forwardable: Collection[int] = (),
+    ) -> None:  # fmt: skip
         self.failure: KernelError | None = None
         # For each output that is a reference, the input that it came from.
         self.forwarded_refs: dict[int, int] = {}
         self._inputs, self._outputs, self._host_memory = inputs, outputs, host_memory
-        self._fill = fill
+        self._fill, self._forwardable = fill, set(forwardable)
         self._results: dict[int, Tensor] = {}
         self._variables: dict[Variable, Tensor] = {}
         self._values: dict[int, Tensor] = {}
@@ -187,12 +193,27 @@ class Launch:
 
     @FUNCTIONS.add("_TF_ForwardInputOrAllocateOutput", _P, _P, _P, t.INT, t.INT, _P, t.INT, _P, _P)
     def _forward_or_allocate(
-        self, _context: int, _candidates: int, _count: int, position: int, dimensions: int, rank: int,
+        self, _context: int, candidates: int, count: int, position: int, dimensions: int, rank: int,
         forwarded: int, status: int,
     ) -> int:  # fmt: skip
+        shape = self._tensors.shape_at(dimensions, rank)
+        offered = self._machine.unpack(f"<{count}i", candidates)
+        source = next((each for each in offered if self._can_forward(each, position, shape)), -1)
         if forwarded:
-            self._machine.pack("<i", forwarded, -1)
-        return self._allocate_output(position, dimensions, rank, status)
+            self._machine.pack("<i", forwarded, source)
+        if source < 0:
+            return self._allocate_output(position, dimensions, rank, status)
+        self._forwardable.remove(source)
+        self._results[position] = self._values[source]._replace(shape=shape)
+        return self._result(self._results[position], status)
+
+    def _can_forward(self, source: int, position: int, shape: tuple[int, ...]) -> bool:
+        if source not in self._forwardable:
+            return False
+        (name, dtype), given = self._output(position), self._values[source]
+        same_memory = (name in self._host_memory) == (self._inputs[source].name in self._host_memory)
+        is_free = same_memory and not self._tensors.has_handle(given)
+        return is_free and given.dtype == dtype and math.prod(given.shape) == math.prod(shape)
 
     @FUNCTIONS.add("_TF_AllocateTemp", _P, _P, t.INT, _P, t.INT, _P, _P)
     def _allocate_temporary(
@@ -221,9 +242,11 @@ class Launch:
         "_TF_MaybeLockVariableInputMutexesInOrder", t.VOID, _P, t.BOOL, t.BOOL, _P, t.ULONG, _P, _P, _P
     )
     def _lock_variables(
-        self, _context: int, _lock: bool, _sparse: bool, _inputs: int, _count: int, _copy: int, holder: int,
+        self, context: int, _lock: bool, sparse: bool, inputs: int, count: int, copy: int, holder: int,
         status: int,
     ) -> None:  # fmt: skip
+        for position in self._machine.unpack(f"<{count}i", inputs) if sparse else ():
+            self._prepare(context, position, copy, sparse=True)
         self._machine.write_word(holder, self._machine.stub("the fields of a TF_VariableInputLockHolder"))
         set_status(self._machine, status, Code.OK)
 
@@ -231,14 +254,30 @@ class Launch:
 
     @FUNCTIONS.add("_TF_GetInputTensorFromVariable", t.VOID, _P, t.INT, t.BOOL, t.BOOL, t.BOOL, _P, _P, _P)
     def _get_variable(
-        self, _context: int, position: int, _locked: bool, _variant: bool, _sparse: bool, _copy: int,
+        self, context: int, position: int, _locked: bool, _variant: bool, sparse: bool, copy: int,
         answer: int, status: int,
     ) -> None:  # fmt: skip
-        """Nothing else shares the value's buffer, so TensorFlow would not copy it first."""
-        self._answer(answer, self._value_of(position), status)
+        self._answer(answer, self._prepare(context, position, copy, sparse), status)
+
+    def _prepare(self, context: int, position: int, copy: int, sparse: bool) -> Tensor:
+        """The variable's value, which TensorFlow first has the plugin copy if others might read it."""
+        variable, value = self._variable(position), self._value_of(position)
+        if variable.is_ref or (sparse and variable.copies_on_read):
+            return value
+        if variable.is_shared or variable.copies_on_read:
+            value = self._variables[variable] = self._copied(context, value, copy)
+        variable.is_shared = False
+        variable.copies_on_read |= sparse
+        return value
+
+    def _copied(self, context: int, source: Tensor, copy: int) -> Tensor:
+        """The plugin's function owns both handles."""
+        target = self._tensors.allocate(source.dtype, source.shape, on_host=False)
+        self._machine.call(copy, context, *map(self._tensors.new_handle, (source, target)))
+        return target
 
     @FUNCTIONS.add("_TF_AssignVariable", t.VOID, _P, t.INT, t.INT, _P, _P, _P)
-    def _assign(self, _context: int, position: int, source: int, fourth: int, fifth: int, sixth: int) -> None:
+    def _assign(self, context: int, position: int, source: int, fourth: int, fifth: int, sixth: int) -> None:
         # Later versions of TensorFlow put `validate_shape` before the copy function and the status.
         has_flag = not self._machine.is_in_library(fourth)
         variable, value = self._variable(position), self._input(source)
@@ -246,12 +285,14 @@ class Launch:
         if has_flag and fourth & 0xFF and old.shape != value.shape:
             shapes = f"Expected {describe_shape(old.shape)} got {describe_shape(value.shape)}"
             return self._refuse(f"Trying to assign to variable with tensor with wrong shape. {shapes}")
+        if variable.copies_on_read:
+            value = self._copied(context, value, fifth if has_flag else fourth)
         self._variables[variable] = value
         set_status(self._machine, sixth if has_flag else fifth, Code.OK)
 
     @FUNCTIONS.add("_TF_AssignUpdateVariable", t.VOID, _P, t.INT, t.INT, t.INT, t.INT, _P, _P, _P)
     def _update(
-        self, context: int, position: int, source: int, operation: int, _variant: int, _copy: int,
+        self, context: int, position: int, source: int, operation: int, _variant: int, copy: int,
         update: int, status: int,
     ) -> None:  # fmt: skip
         old, value = self._value_of(position), self._input(source)
@@ -260,7 +301,7 @@ class Launch:
                 f"Cannot update variable with shape {describe_shape(old.shape)} using a Tensor with shape "
                 f"{describe_shape(value.shape)}, shapes must be equal."
             )
-        # The plugin's function owns both handles.
+        old = self._prepare(context, position, copy, sparse=False)
         self._machine.call(update, context, *map(self._tensors.new_handle, (old, value)), operation)
         set_status(self._machine, status, Code.OK)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from opmatrix.emulator.errors import CrashKind, Gap, GuestCrash
+from opmatrix.emulator.errors import CrashKind, Gap, GuestCrash, Unsound
 from opmatrix.emulator.runtime import Functions, Runtime
 from opmatrix.emulator.runtime import types as t
 from opmatrix.emulator.tensorflow_api.status import Code, set_status
@@ -133,10 +133,12 @@ class Tensors:
 
     def at(self, handle: int) -> Tensor:
         if handle not in self._handles:
-            raise GuestCrash(
-                CrashKind.BAD_ACCESS, f"it passes {handle:#x} to TensorFlow, which is not a tensor"
-            )
+            raise Unsound(f"it passes {handle:#x} to TensorFlow, which is not a tensor")
         return self._handles[handle]
+
+    def has_handle(self, tensor: Tensor) -> bool:
+        """A handle counts as a reference to the buffer, and so keeps TensorFlow from forwarding it."""
+        return any(held.storage is tensor.storage for held in self._handles.values())
 
     def shape_at(self, dimensions: int, rank: int) -> tuple[int, ...]:
         return self._machine.unpack(f"<{rank}q", dimensions)

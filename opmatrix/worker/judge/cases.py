@@ -81,7 +81,9 @@ class ProbeRun:
             return expected
         announce("gpu")
         attempt = functools.partial(self._on_gpu, cpu, expected, gpu)
-        return emulated_outcome(attempt, gpu) if is_emulated() else attempt()
+        return (
+            emulated_outcome(attempt, isinstance(gpu.variant.judge, Random)) if is_emulated() else attempt()
+        )
 
     def _whole_fallback(self, plan: Plan) -> Outcome | None:
         """In a simulation, an op that has no GPU kernel gives the CPU's values, and so needs no reference.

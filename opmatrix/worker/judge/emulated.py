@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from opmatrix.model import PLACEMENT_REASONS, Outcome, Reason, Status
-from opmatrix.worker.api import Random
-from opmatrix.worker.judge.execution import Plan
 from opmatrix.worker.observe.emulator import (
     GRAPH_PASS,
     Event,
@@ -20,36 +18,38 @@ from opmatrix.worker.observe.emulator import (
 
 # Builds the case afresh, runs it on the GPU and judges it.
 Attempt = Callable[[], Outcome]
+# After one of these, the emulator cannot say how the case would go on.
+_FATAL = (Reason.EMULATOR, Reason.CRASH, Reason.UNSOUND)
 
 
-def emulated_outcome(attempt: Attempt, plan: Plan) -> Outcome:
+def emulated_outcome(attempt: Attempt, is_random: bool) -> Outcome:
     """Run a case, and weigh its outcome against what the emulator saw."""
     take_events()
     outcome, events = attempt(), take_events()
     failed = outcome.status == Status.FAIL and outcome.reason not in PLACEMENT_REASONS
-    if failed or _first(events, Reason.EMULATOR, Reason.CRASH):
+    if failed or _first(events, *_FATAL):
         # The plugin reuses graphs between kernels, so an earlier case may be the cause.
         restart_emulator()
         outcome, events = attempt(), take_events()
     kernels = tuple(event.op for event in events if event.kind == EventKind.RAN)
-    return replace(_weighed(outcome, events, attempt, plan), emulated_kernels=kernels)
+    return replace(_weighed(outcome, events, attempt, is_random), emulated_kernels=kernels)
 
 
-def _weighed(outcome: Outcome, events: Sequence[Event], attempt: Attempt, plan: Plan) -> Outcome:
+def _weighed(outcome: Outcome, events: Sequence[Event], attempt: Attempt, is_random: bool) -> Outcome:
     if outcome.status == Status.FAIL and outcome.reason in PLACEMENT_REASONS:
         return outcome
-    # Either of these counts even if the case caught the exception. The first is what a Mac would meet.
-    if fatal := _first(events, Reason.EMULATOR, Reason.CRASH):
+    # Each of these counts even if the case caught the exception. The first is what a Mac would meet.
+    if fatal := _first(events, *_FATAL):
         return _gap(fatal) if fatal.reason == Reason.EMULATOR else _blamed(outcome, fatal, fatal.message)
     if outcome.status != Status.FAIL:
         return outcome
     if refusal := _first(events, Reason.REJECTED):
         raised = outcome.reason != Reason.WRONG_RESULT
         return _blamed(outcome, refusal, outcome.message if raised else refusal.message)
-    return _audited(outcome, attempt, plan)
+    return _audited(outcome, attempt, is_random)
 
 
-def _audited(outcome: Outcome, attempt: Attempt, plan: Plan) -> Outcome:
+def _audited(outcome: Outcome, attempt: Attempt, is_random: bool) -> Outcome:
     """Run the case again with each of Apple's kernels beside the CPU's, to see which one differs."""
     with auditing():
         again = attempt()
@@ -65,7 +65,7 @@ def _audited(outcome: Outcome, attempt: Attempt, plan: Plan) -> Outcome:
     if not again.ran:
         return _blamed_on_fusion(outcome, attempt, events)
     draws = [event for kind in (EventKind.REPEATED, EventKind.DREW) for event in events if event.kind == kind]
-    if draws and (isinstance(plan.variant.judge, Random) or draws[0].kind == EventKind.REPEATED):
+    if draws and (is_random or draws[0].kind == EventKind.REPEATED):
         return _explained(outcome, draws[0])
     return _unproven(outcome)
 

@@ -10,17 +10,17 @@ from opmatrix.worker.api import probe
 VALUES = np.linspace(-1, 1, 4, dtype="float32")
 
 
-@probe("workloads/edge-gap", modes=["eager"])
-def gap():
-    """The plugin gives MPSGraph an end of -1, whose meaning for a negative stride is not modelled."""
-    return (lambda x: x[3:-9:-1]), [VALUES]
+def add_to_a_missing_variable(x):
+    """What the plugin's kernel is told about such a variable is not modelled."""
+    handle = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=x.shape, shared_name="never_assigned")
+    tf.raw_ops.AssignAddVariableOp(resource=handle, value=x)
 
 
 @probe("workloads/edge-caught-gap", modes=["eager"])
 def caught_gap():
     def work(x):
         with contextlib.suppress(tf.errors.OpError):
-            x[3:-9:-1]
+            add_to_a_missing_variable(x)
         return x * x
 
     return work, [VALUES]
@@ -28,17 +28,24 @@ def caught_gap():
 
 @probe("workloads/edge-undocumented", modes=["eager"])
 def undocumented():
-    """The values differ from the CPU's, but they come from a private method of MPSGraph."""
-    var, m, v = (tf.Variable(VALUES**2) for _ in range(3))
-    rates = {"beta1_power": 0.8, "beta2_power": 0.7, "lr": 0.1, "beta1": 0.9, "beta2": 0.95, "epsilon": 0.01}
+    """The values differ from the CPU's, but Apple does not say what a maximum does with NaN."""
+    return tf.maximum, [np.full(4, np.nan, "float32"), VALUES]
 
-    def update(x):
-        tf.raw_ops.ResourceApplyAdam(
-            var=var.handle, m=m.handle, v=v.handle, grad=x, use_nesterov=True, **rates
-        )
-        return tf.identity(var)
 
-    return update, [VALUES]
+@probe("workloads/edge-empty-slice", modes=["eager"])
+def empty_slice():
+    """The plugin gives MPSGraph an end of -1, which there means the last element."""
+    return (lambda x: x[3:-9:-1]), [VALUES]
+
+
+@probe("workloads/edge-short-constant", modes=["eager"])
+def short_constant():
+    return (lambda x: tf.reduce_sum(x, 0)), [np.ones((0, 3), "float32")]
+
+
+@probe("workloads/edge-unset-output", modes=["eager"])
+def unset_output():
+    return (lambda x: tf.raw_ops.ResizeBilinear(images=x, size=[4, 4])), [np.ones((0, 2, 2, 1), "float32")]
 
 
 @probe("workloads/edge-five-dimensions", modes=["eager"])

@@ -63,6 +63,18 @@ def test_a_variable_is_updated_in_place(load):
     assert result.changed_inputs == {}
 
 
+@pytest.mark.parametrize("state", [{"is_shared": True}, {"copies_on_read": True}])
+def test_the_plugin_copies_a_variable_that_others_may_read(load, state):
+    def step(variable):
+        inputs = {"var": variable, "alpha": np.float32(0.5), "delta": np.ones_like(A)}
+        result = launch(load(), "ResourceApplyGradientDescent", {"use_locking": False}, outputs=(), **inputs)
+        np.testing.assert_allclose(variable.value, A - 0.5)
+        return [line for line in result.operations if "identity" in line]
+
+    assert step(Variable(A.copy(), **state))
+    assert not step(Variable(A.copy()))
+
+
 def test_a_refusal_has_the_words_that_macs_print(load):
     attributes = {
         "U": FLOAT, "epsilon": 1e-3, "exponential_avg_factor": 1.0,

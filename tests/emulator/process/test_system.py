@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opmatrix.emulator.errors import CrashKind, Gap, GuestCrash
+from opmatrix.emulator.errors import CrashKind, Gap, GuestCrash, Unsound
 from opmatrix.emulator.machine.image import read_checked
 from opmatrix.emulator.runtime import Runtime, libcxx
 from opmatrix.emulator.runtime.foundation import NSMutableArray
@@ -76,10 +76,10 @@ def test_a_failed_check_aborts_with_its_message(runtime):
     [
         ("_abort", (), CrashKind.ABORT),
         (f"{STRING}2atEm", (bytes(24), 0), CrashKind.THROW),
-        ("_strlen", (0,), CrashKind.BAD_ACCESS),
-        ("_memcpy", (1 << 50, b"x", 1), CrashKind.BAD_ACCESS),
-        ("_memset", (b"x", 0, 1 << 40), CrashKind.BAD_ACCESS),
-        ("_free", (12345,), CrashKind.BAD_ACCESS),
+        ("_strlen", (0,), CrashKind.UNSOUND),
+        ("_memcpy", (1 << 50, b"x", 1), CrashKind.UNSOUND),
+        ("_memset", (b"x", 0, 1 << 40), CrashKind.UNSOUND),
+        ("_free", (12345,), CrashKind.UNSOUND),
     ],
 )
 def test_crashes_are_told_apart(runtime, name, arguments, kind):
@@ -120,7 +120,7 @@ def test_a_released_object_is_noticed(runtime):
     array = runtime.objc.give([7])
     assert runtime.objc.send(array, "count") == 1
     call(runtime, "_objc_release", array)
-    with pytest.raises(Gap, match="after its last release"):
+    with pytest.raises(Unsound, match="after its last release"):
         runtime.objc.send(array, "count")
 
 

@@ -13,7 +13,7 @@ using Word = uint64_t;
 
 // Mirrors _Failure in machine.py.
 enum Failure {
-  kNone, kHost, kBadRead, kBadWrite, kBadJump, kBadFree, kOutOfRange, kOutOfMemory, kInstruction, kUnmodelled
+  kNone, kHost, kBadRead, kBadWrite, kBadJump, kBadFree, kOutOfRange, kOutOfMemory, kInstruction, kBadDimension
 };
 
 // Thrown by a native function to stop the guest.

@@ -31,8 +31,7 @@ inline Word delete_status(Guest& g) {
 
 inline Word dimension(Guest& g) {
   Word position = uint32_t(g.x(1));
-  // Versions of TensorFlow differ in what they do past the last dimension.
-  if (position >= tensor(g).rank) throw Stop{kUnmodelled, 0};
+  if (position >= tensor(g).rank) throw Stop{kBadDimension, position};
   return g.get<Word>(tensor(g).dimensions + 8 * position);
 }
 

@@ -14,6 +14,7 @@ from opmatrix.emulator.metal.operations.table import (
     DataType,
     Shape,
     as_given,
+    assume,
     operation,
     require,
     shared,
@@ -91,7 +92,7 @@ def _scatter_rows(table: Array, updates: Array, rows: Array, mode: ScatterMode) 
         overwritten = len(np.unique(rows)) < len(rows) and not np.array_equal(table[rows], updates)
         mark_open("which of several values a scatter leaves at one index", overwritten)
     else:
-        require(mode is not ScatterMode.DIVIDE or table.dtype.kind == "f", "it divides integers")
+        assume(mode is not ScatterMode.DIVIDE or table.dtype.kind == "f", "a scatter that divides integers")
         if mode in (ScatterMode.MINIMUM, ScatterMode.MAXIMUM):
             mark_nans("a scatter of minima or maxima", table, updates)
         _COMBINE[mode].at(table, rows, updates)

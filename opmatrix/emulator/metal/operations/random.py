@@ -113,6 +113,6 @@ def uniform(shape: Shape, state: Array) -> list[Array]:
 
 @operation("randomUniformTensorWithShape:seed:name:", always(FLOAT32))
 def uniform_from_seed(shape: Shape, seed: int) -> Array:
-    mark_open("whether a graph with a seed repeats its numbers")
+    """Apple documents that this keeps no state, so every run of the graph gives the same numbers."""
     count = math.prod(shape)
     return _samples(count, Sampling(), 0, seed % (1 << 64))[0][:count].reshape(shape)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from opmatrix.emulator.metal.operations.elementwise import sigmoid
-from opmatrix.emulator.metal.operations.table import Array, DataType, operation, require, shared
+from opmatrix.emulator.metal.operations.table import Array, DataType, assume, operation, require, shared
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,8 +70,8 @@ def lstm(
     cell: Array | None, mask: Array | None, peephole: Array | None, options: Recurrence,
 ) -> list[Array]:  # fmt: skip
     """The gates are in the order input, forget, cell, output."""
-    require(peephole is None, "it has a peephole")
-    require(options.produce_cell or not options.training, "Apple gives two accounts of its results")
+    assume(peephole is None, "an LSTM with a peephole")
+    assume(options.produce_cell or not options.training, "the training of an LSTM that returns no cell")
     gates, units = _projected(x, recurrent, weights, bias, 4), recurrent.shape[1]
     h, c = _or_zeros(state, x.shape[1], units), _or_zeros(cell, x.shape[1], units)
     states, cells = np.empty((2, *x.shape[:2], units), gates.dtype)
@@ -94,7 +94,7 @@ def lstm_gradients(
     of_cell: Array | None, weights: Array | None, bias: Array | None, state: Array | None,
     cell: Array | None, mask: Array | None, peephole: Array | None, options: Recurrence,
 ) -> list[Array]:  # fmt: skip
-    require(peephole is None, "it has a peephole")
+    assume(peephole is None, "an LSTM with a peephole")
     require(gradient.shape == cells.shape, "the gradient lacks the result's shape")
     i, f, z, o = np.split(gates, 4, -1)
     squashed, earlier, masks = np.tanh(cells), _before(cells, cell), _masks(mask, x, cells.shape[2])
@@ -130,7 +130,7 @@ def gru(
     Apple lists three parts of the training state, but the plugin reserves four and hands four to the
     gradient, their only reader. The fourth here is the recurrent product that the reset gate scales.
     """
-    require(options.reset_after, "it resets before the product")
+    assume(options.reset_after, "a GRU that resets before the product")
     gates, units = _projected(x, recurrent, weights, bias, 3), recurrent.shape[1]
     h, second_bias = _or_zeros(state, x.shape[1], units), _or_zeros(second_bias, units)
     states, products = np.empty((2, *x.shape[:2], units), gates.dtype)
@@ -162,7 +162,7 @@ def gru_gradients(
     weights: Array | None, bias: Array | None, state: Array | None, mask: Array | None,
     second_bias: Array | None, options: Recurrence,
 ) -> list[Array]:  # fmt: skip
-    require(options.reset_after, "it resets before the product")
+    assume(options.reset_after, "a GRU that resets before the product")
     require(gradient.shape == states.shape, "the gradient lacks the result's shape")
     units = states.shape[2]
     z, r, o, candidate = np.split(gates, 4, -1)

@@ -18,10 +18,9 @@ class LossReduction(enum.Enum):
 
 
 def distinct_axes(x: Array, axes: Shape | None) -> tuple[int, ...]:
-    """The axes of `x` that a list names. Nil stands for all of them."""
+    """The axes of `x` that a list names. Nil stands for all of them, and an empty list for none."""
     if axes is None:
         return tuple(range(x.ndim))
-    mark_open("a reduction over an empty list of axes", not axes and x.size > 1)
     require(all(-x.ndim <= axis < x.ndim for axis in axes), f"the tensor lacks one of the axes {axes}")
     distinct = tuple({axis % x.ndim for axis in axes})
     mark_open("a reduction that names an axis twice", len(distinct) < len(axes))

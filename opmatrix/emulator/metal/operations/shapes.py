@@ -16,6 +16,7 @@ from opmatrix.emulator.metal.operations.table import (
     BitMask,
     Shape,
     ShapeTensor,
+    abort_unless,
     always,
     operation,
     require,
@@ -39,6 +40,7 @@ class ResizeMode(enum.Enum):
 
 @operation("reshapeTensor:withShape:name:")
 def reshape(x: Array, shape: Shape) -> Array:
+    abort_unless(-1 in shape or math.prod(shape) == x.size, f"shape {list(shape)} has another volume")
     return x.reshape(shape)
 
 
@@ -51,6 +53,7 @@ def flatten(x: Array, axis: int) -> Array:
 def broadcast(x: Array, shape: Shape) -> Array:
     both = np.broadcast_shapes(x.shape, tuple(shape))
     mark_open("a broadcast to a shape that is smaller than the tensor's", math.prod(both) != math.prod(shape))
+    abort_unless(math.prod(both), "the result has no elements")
     return np.broadcast_to(x, both)
 
 
@@ -62,12 +65,15 @@ def swap_axes(x: Array, axis: int, other: int) -> Array:
 @operation("transposeTensor:permute:name:")
 def permute(x: Array, order: Shape) -> Array:
     mark_open("the private selector transposeTensor:permute:name:")
+    abort_unless(len(order) == x.ndim, f"the permutation {list(order)} has the wrong length")
     return x.transpose(order)
 
 
 @operation("reverseTensor:axes:name:")
 def reverse(x: Array, axes: Shape | None) -> Array:
-    mark_open("a reversal along an empty list of axes", axes is not None and not axes)
+    abort_unless(
+        all(-x.ndim <= axis < x.ndim for axis in axes or ()), f"the tensor lacks one of the axes {axes}"
+    )
     return np.flip(x, axes)
 
 
@@ -80,7 +86,11 @@ def tile(x: Array, multiples: Shape) -> Array:
 @operation("concatTensors:dimension:name:", shared)
 def concatenate(arrays: Sequence[Array], axis: int) -> Array:
     mark_open("the joining of tensors of rank 0", any(array.ndim == 0 for array in arrays))
-    return np.concatenate([np.atleast_1d(array) for array in arrays], axis)
+    arrays = [np.atleast_1d(array) for array in arrays]
+    abort_unless(-arrays[0].ndim <= axis < arrays[0].ndim, f"the tensors have no axis {axis}")
+    abort_unless(all(array.shape[axis] for array in arrays), "a tensor has no length along the axis")
+    # Apple's header lets the other axes broadcast, but a Mac was measured to abort on that. So it is unsound.
+    return np.concatenate(arrays, axis)
 
 
 @operation("concatTensor:withTensor:dimension:name:", shared)
@@ -102,7 +112,9 @@ def coordinates(axis: Array, shape: ShapeTensor) -> Array:
 def slice_along(x: Array, axis: int, start: int, length: int) -> Array:
     require(-x.ndim <= axis < x.ndim, f"the tensor has no axis {axis}")
     first = start + x.shape[axis] if start < 0 else start
-    require(0 <= first <= first + length <= x.shape[axis], f"{length} from {start} is not inside axis {axis}")
+    require(first >= 0 and length >= 0, f"{length} from {start} is not inside axis {axis}")
+    abort_unless(first + length <= x.shape[axis], f"{length} from {start} passes the end of axis {axis}")
+    abort_unless(length and x.size, "the result has no elements")
     return x[(slice(None),) * (axis % x.ndim) + (slice(first, first + length),)]
 
 
@@ -111,6 +123,7 @@ def _strided(
 ) -> tuple[int | slice, ...]:
     """Apple defines these arguments as those of TensorFlow's strided slice."""
     require(len(starts) == len(ends) == len(strides), "starts, ends and strides differ in length")
+    abort_unless(all(strides), "a stride is 0")
     return tuple(
         start
         if squeeze_mask >> axis & 1
@@ -124,7 +137,9 @@ def strided_slice(
     x: Array, starts: Shape, ends: Shape, strides: Shape,
     start_mask: BitMask, end_mask: BitMask, squeeze_mask: BitMask,
 ) -> Array:  # fmt: skip
-    return x[_strided(starts, ends, strides, start_mask, end_mask, squeeze_mask)]
+    result = x[_strided(starts, ends, strides, start_mask, end_mask, squeeze_mask)]
+    abort_unless(result.size, "the result has no elements")
+    return result
 
 
 @operation("sliceGradientTensor:fwdInShapeTensor:starts:ends:strides:startMask:endMask:squeezeMask:name:")
@@ -141,6 +156,9 @@ def strided_slice_gradient(
 @operation("padTensor:withPaddingMode:leftPadding:rightPadding:constantValue:name:")
 def pad(x: Array, mode: PaddingMode, before: Shape, after: Shape, value: float) -> Array:
     require(len(before) == len(after) == x.ndim, "there must be one padding for each dimension")
+    if mode in (PaddingMode.REFLECT, PaddingMode.SYMMETRIC):
+        reach = (max(pair) + (mode is PaddingMode.REFLECT) for pair in zip(before, after))
+        abort_unless(all(far <= size for far, size in zip(reach, x.shape)), "the mirror passes the axis")
     options = {"constant_values": value} if mode is PaddingMode.CONSTANT else {}
     return np.pad(x, list(zip(before, after)), mode.name.lower(), **options) if x.ndim else x
 
@@ -190,7 +208,7 @@ def resize(x: Array, size: Shape, mode: ResizeMode, centre: bool, align: bool, l
         at = at.clip(0, old - 1)
         low = at.astype(int)
         if mode is ResizeMode.NEAREST:
-            mark_open("how a resize to the nearest pixel rounds", (at != low).any())
+            # Apple documents that a half is rounded up.
             x = x.take((at + 0.5).astype(int), axis)
         else:
             share = (at - low).astype(np.float32).reshape(-1, *[1] * (3 - axis))

@@ -118,3 +118,19 @@ def require(condition: object, problem: str) -> None:
     """Refuses arguments that Apple's documentation rules out, since it does not say what then happens."""
     if not condition:
         raise ValueError(problem)
+
+
+class Refusal(Exception):
+    """Arguments on which the real MPSGraph ends the process."""
+
+
+def abort_unless(condition: object, problem: str) -> None:
+    """Only for what was measured on a Mac. docs/emulation.md names the source."""
+    if not condition:
+        raise Refusal(problem)
+
+
+def assume(condition: object, feature: str) -> None:
+    """Refuses arguments that are valid, but not modelled."""
+    if not condition:
+        raise Gap(feature)

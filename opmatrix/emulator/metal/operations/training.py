@@ -78,7 +78,6 @@ def amsgrad(
     values: Array, momentum: Array, velocity: Array, peak: Array | None, gradient: Array,
 ) -> list[Array]:  # fmt: skip
     """A private selector, computed as Apple documents its public twin, `adamWithLearningRateTensor:`."""
-    mark_open("the private selector adamUpdateWithLearningRateTensor:")
     rate = rate * np.sqrt(1 - beta2_power) / (1 - beta1_power)
     moments = [beta1 * momentum + (1 - beta1) * gradient, beta2 * velocity + (1 - beta2) * gradient**2]
     if peak is not None:

@@ -88,6 +88,8 @@ struct Argument {
   bool is_variable = false, has_value = true;
   const void* identity = nullptr;
   bool is_ref = false;
+  // These decide whether TensorFlow would let a kernel reuse the buffer, or have it copied first.
+  bool is_sole_owner = false, copies_on_read = false;
 };
 
 inline Status ReadArgument(OpKernelContext* context, int index, Argument* argument) {
@@ -101,8 +103,13 @@ inline Status ReadArgument(OpKernelContext* context, int index, Argument* argume
     // The first assignment creates a variable.
     if (!found.ok()) return errors::IsNotFound(found) ? Status() : found;
     tf_shared_lock lock(*variable->mu());
-    *argument = {*variable->tensor(), true, variable->is_initialized, variable.get()};
+    const bool is_sole_owner = variable->tensor()->RefCountIsOne();
+    *argument = {*variable->tensor(), true, variable->is_initialized, variable.get(), false,
+                 is_sole_owner, variable->copy_on_read_mode.load()};
   } else {
+    argument->is_sole_owner = nullptr != context->forward_input(
+        index, OpKernelContext::Params::kNoReservation, context->input_dtype(index), context->input(index).shape(),
+        context->input_memory_type(index), AllocatorAttributes());
     argument->tensor = context->input(index);
   }
   return Status();
@@ -132,7 +139,8 @@ inline Status WriteVariable(OpKernelContext* context, int index, const Tensor& v
 }
 
 // A tensor takes two fields. The first holds 64-bit numbers: which variable it is (negative for a reference)
-// or 0, then its dtype and dimensions if it has a value. The second holds its bytes.
+// or 0, times 4 and with the two flags of an Argument, then its dtype and dimensions if it has a value.
+// The second holds its bytes.
 inline void AppendTensor(const Tensor* tensor, int64_t variable, Fields* fields) {
   std::vector<int64_t> numbers = {variable};
   if (tensor) numbers.push_back(tensor->dtype());
@@ -146,11 +154,13 @@ inline void AppendArguments(const std::vector<Argument>& arguments, Fields* fiel
   for (const Argument& argument : arguments) {
     const void* variable = !argument.is_variable ? nullptr : argument.identity ? argument.identity : &argument;
     const int64_t number = reinterpret_cast<intptr_t>(variable);
-    AppendTensor(argument.has_value ? &argument.tensor : nullptr, argument.is_ref ? -number : number, fields);
+    const int64_t first = 4 * (argument.is_ref ? -number : number) + argument.is_sole_owner + 2 * argument.copies_on_read;
+    AppendTensor(argument.has_value ? &argument.tensor : nullptr, first, fields);
   }
 }
 
 // In a reply, the first number of an output is 1 plus the index of the reference that it forwards, or 0.
+// That of an input is -1 minus its index if its variable is copied at each read from now on, or 0.
 struct Returned {
   int forwarded_input;
   bool has_value;
@@ -162,6 +172,11 @@ inline Status ReadReturned(OpKernelContext* context, const std::string& header, 
   std::vector<int64_t> numbers(header.size() / sizeof(int64_t));
   memcpy(numbers.data(), header.data(), header.size());
   returned->forwarded_input = numbers[0] - 1;
+  if (numbers[0] < 0) {
+    core::RefCountPtr<Var> variable;
+    TF_RETURN_IF_ERROR(LookupResource(context, context->input(-1 - numbers[0]).flat<ResourceHandle>()(0), &variable));
+    variable->copy_on_read_mode.store(true);
+  }
   returned->has_value = numbers.size() > 1;
   if (!returned->has_value) return Status();
   TensorShape shape;

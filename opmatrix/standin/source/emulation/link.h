@@ -108,10 +108,10 @@ class Link {
     Fields fields;
     bool heard = Send(request) && Receive(&fields);
     while (heard && answer && fields[0] == "ask") heard = Send(answer(fields)) && Receive(&fields);
-    if (!heard) return Lost(op, node);
+    if (!heard) return Outlived(Lost(op, node), op);
     has_answered_ = true;
     Record(fields[2]);
-    return {atoi(fields[0].c_str()), fields[1], fields[2], Fields(fields.begin() + 3, fields.end())};
+    return Outlived({atoi(fields[0].c_str()), fields[1], fields[2], Fields(fields.begin() + 3, fields.end())}, op);
   }
 
   // The events since the last call. The text lasts until the next.
@@ -125,7 +125,9 @@ class Link {
   }
 
  private:
-  static constexpr int kMostFailedStarts = 2, kInternal = 13;
+  static constexpr int kMostFailedStarts = 2, kInternal = 13, kNoVerdictStatus = 3;
+  // In place of a TF_Code. server/session.py has the same two.
+  static constexpr int kAborted = -1, kUnknownOutcome = -2;
   static constexpr size_t kMostEventBytes = 16 << 20;
 
   // A forked child must not talk on its parent's socket, so it starts an emulator of its own.
@@ -138,6 +140,18 @@ class Link {
       return new Link;
     }();
     return link;
+  }
+
+  // A program that runs as on a Mac ends here. Any other gets an error, and the event tells the rest.
+  static Reply Outlived(Reply reply, const std::string& op) {
+    if (reply.code >= 0) return reply;
+    if (!Variable("OPMATRIX_EMULATOR_FATAL").empty()) {
+      fprintf(stderr, "%s: %s\n", op.c_str(), reply.message.c_str());
+      if (reply.code == kAborted) abort();
+      _exit(kNoVerdictStatus);
+    }
+    reply.code = kInternal;
+    return reply;
   }
 
   Reply Lost(const std::string& op, const std::string& node) {
@@ -156,7 +170,7 @@ class Link {
              Quoted(had_started ? node : "") + ", \"message\": " + Quoted(why) +
              ", \"pid\": " + std::to_string(getpid()) + "}\n");
     }
-    return {kInternal, "[emulator] " + why, "", {}};
+    return {kUnknownOutcome, "[emulator] " + why, "", {}};
   }
 
   void Record(const std::string& lines) {
