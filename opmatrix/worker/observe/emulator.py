@@ -92,6 +92,19 @@ def auditing() -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def not_comparing() -> Iterator[None]:
+    """Keep launches out of the comparison that a checked program runs under."""
+    standin = _standin()
+    if standin:
+        standin.opmatrix_pause(True)
+    try:
+        yield
+    finally:
+        if standin:
+            standin.opmatrix_pause(False)
+
+
+@contextlib.contextmanager
 def without_graph_pass() -> Iterator[None]:
     """Use the switch that Apple's pass itself reads."""
     was_on = "TURN_OFF_REMAPPER" not in os.environ

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <atomic>
-#include <set>
 
 #include "../delegate.h"
 #include "cpu_steps.h"
 #include "encoding.h"
+#include "sampling.h"
 
 namespace standin {
 
@@ -14,6 +14,18 @@ namespace standin {
 inline std::atomic<bool>& Auditing() {
   static std::atomic<bool> auditing(false);
   return auditing;
+}
+
+// While this is set, `check` repeats work that has been compared already.
+inline std::atomic<bool>& Paused() {
+  static std::atomic<bool> paused(false);
+  return paused;
+}
+
+// metalfix corrects the results of these ops, so a checked program that uses it must get Apple's values.
+inline bool IsCorrectedLater(const std::string& op) {
+  const Fields ops = Split(Variable("OPMATRIX_EMULATOR_CORRECTED"), ',');
+  return std::find(ops.begin(), ops.end(), op) != ops.end();
 }
 
 inline Status StatusOf(const Reply& reply) {
@@ -39,6 +51,7 @@ class AppleKernel : public OpKernel {
 
   void Compute(OpKernelContext* context) override {
     const bool compares = (Auditing() || !FindingsFile().empty()) && (delegate_ || unfused_);
+    if (!compares && !FindingsFile().empty() && !has_run_.exchange(true)) ReportNoReference();
     const Status status = compares ? Compare(context) : RunInEmulator(context);
     if (!status.ok()) context->SetStatus(status);
   }
@@ -48,8 +61,6 @@ class AppleKernel : public OpKernel {
     std::atomic<int64_t> last_id{0};
     std::mutex guard;
     std::string deleted_ids;
-    // For each signature that has been compared, what was found.
-    std::map<std::string, std::string> events;
   };
 
   static SharedState& Shared() {
@@ -65,11 +76,18 @@ class AppleKernel : public OpKernel {
     *context->status_ = Status();
     const bool is_narrow = std::any_of(input_types().begin(), input_types().end(), IsNarrowFloat);
     if (is_narrow && !Adapter::HasStateArguments(def())) precise_ = CpuSteps::Create(context, Adapter::Widened(def()));
+    if (!FindingsFile().empty() && CanCutRows(def())) on_rows_ = CpuSteps::Create(context, def());
+  }
+
+  void ReportNoReference() {
+    const std::string gap = "{\"event\": \"gap\", \"op\": " + Quoted(type_string()) + ", \"dtype\": null, " +
+                            "\"node\": null, \"message\": \"the CPU has no kernel to compare it with\"}";
+    Ask({"repeat", name(), gap});
   }
 
   Fields Request(const std::string& verb) {
     std::lock_guard<std::mutex> lock(Shared().guard);
-    is_in_emulator_ |= verb != "compare";
+    is_in_emulator_ = true;
     Fields request = {verb, id_, name(), node_, ""};
     request.back().swap(Shared().deleted_ids);
     return request;
@@ -110,51 +128,69 @@ class AppleKernel : public OpKernel {
     return Status();
   }
 
-  // Gives the CPU's values. Apple's kernel runs too, the first time that a signature is seen.
+  // Gives the CPU's values. Apple's kernel runs too, at the launches that the schedule picks.
   Status Compare(OpKernelContext* context) {
+    std::string events;
+    if (Auditing()) return CompareInEmulator(context, &events);
+    if (is_corrected_later_ && RunInEmulator(context).ok()) return Status();
     // A kernel that repeats its random numbers does no harm until it is launched again.
-    if (!Auditing() && DrawsFromOwnStream() && !has_drawn_.exchange(true)) return RunOnCpu(context);
-    std::string shapes;
-    TF_RETURN_IF_ERROR(ShapesOf(context, &shapes));
-    if (!Auditing() && HasSeen(shapes)) return RunOnCpu(context);
-    std::lock_guard<std::recursive_mutex> lock(Link::Get().turn);
-    const auto known = Shared().events.find(node_ + shapes);
-    if (Auditing() || known == Shared().events.end()) return CompareInEmulator(context, node_ + shapes);
-    if (!known->second.empty()) Ask({"repeat", name(), known->second});
+    if (Paused() || (DrawsFromOwnStream() && !has_run_.exchange(true))) return RunOnCpu(context);
+    Occasion occasion;
+    TF_RETURN_IF_ERROR(CountLaunch(context, &occasion));
+    if (!Schedule::Get().IsCandidate(occasion)) return RunOnCpu(context);
+    std::unique_lock<std::recursive_mutex> lock(Link::Get().turn);
+    const std::string known = Schedule::Get().Wanting(occasion);
+    if (known.empty() && Schedule::Get().Picks(occasion)) {
+      const Status status = CompareInEmulator(context, &events);
+      Schedule::Get().Remember(occasion, events);
+      return status;
+    }
+    if (!known.empty() && !has_repeated_.exchange(true)) Ask({"repeat", name(), known});
+    lock.unlock();
     return RunOnCpu(context);
   }
 
   // The request holds the inputs, the CPU's outputs, its precise outputs, then the variables as the CPU left them.
-  Status CompareInEmulator(OpKernelContext* context, const std::string& signature) {
-    Fields request = Request("compare");
+  Status CompareInEmulator(OpKernelContext* context, std::string* events) {
+    std::lock_guard<std::recursive_mutex> lock(Link::Get().turn);
+    Fields request = Request(Auditing() ? "audit" : "compare");
     std::vector<Argument> arguments;
     TF_RETURN_IF_ERROR(ReadArguments(context, &arguments));
-    AppendArguments(arguments, &request);
-    const Tensors precise = PreciseOutputs(context);
+    Tensors inputs, outputs;
+    if (Adapter::HasStateArguments(def())) {
+      // The CPU's kernel changes them.
+      AppendArguments(arguments, &request);
+    } else {
+      for (const Argument& argument : arguments) inputs.push_back(argument.tensor);
+    }
     // The CPU's kernel copies a variable that is still referred to.
     arguments.clear();
     TF_RETURN_IF_ERROR(RunOnCpu(context));
     if (!context->status().ok()) return Status();
+    for (int i = 0; i < num_outputs(); ++i) {
+      outputs.push_back(context->mutable_output(i) ? *context->mutable_output(i) : Tensor());
+    }
+    if (on_rows_) CutToFirstRows(context, *on_rows_, &inputs, &outputs);
+    for (const Tensor& input : inputs) AppendTensor(&input, 0, &request);
     // An output that the graph never uses cannot harm the program.
     for (int i = 0; i < num_outputs(); ++i) {
-      AppendTensor(context->output_required(i) ? context->mutable_output(i) : nullptr, 0, &request);
+      AppendTensor(context->output_required(i) && context->mutable_output(i) ? &outputs[i] : nullptr, 0, &request);
     }
+    const Tensors precise = PreciseOutputs(context, inputs);
     for (int i = 0; i < num_outputs(); ++i) AppendTensor(precise.empty() ? nullptr : &precise[i], 0, &request);
     TF_RETURN_IF_ERROR(ReadArguments(context, &arguments));
     for (Argument& argument : arguments) argument.has_value &= argument.is_variable;
     AppendArguments(arguments, &request);
-    request[0] = Auditing() ? "audit" : "compare";
-    Shared().events[signature] = Ask(request).events;
+    *events = Ask(request).events;
     return Status();
   }
 
   // Computed in 32 bits, because some of the CPU's 16-bit kernels round after every addition.
-  Tensors PreciseOutputs(OpKernelContext* context) const {
-    Tensors inputs, outputs;
-    for (int i = 0; precise_ && i < num_inputs(); ++i) {
-      inputs.push_back(IsNarrowFloat(input_type(i)) ? Cast(context->input(i), DT_FLOAT) : context->input(i));
-    }
-    return precise_ && precise_->Run(context, inputs, &outputs).ok() ? outputs : Tensors();
+  Tensors PreciseOutputs(OpKernelContext* context, Tensors inputs) const {
+    Tensors outputs;
+    if (!precise_) return outputs;
+    for (Tensor& input : inputs) input = IsNarrowFloat(input.dtype()) ? Cast(input, DT_FLOAT) : input;
+    return precise_->Run(context, inputs, &outputs).ok() ? outputs : Tensors();
   }
 
   Status RunOnCpu(OpKernelContext* context) {
@@ -169,34 +205,36 @@ class AppleKernel : public OpKernel {
     return Status();
   }
 
-  // Which outputs are used, then the shape of each input.
-  static Status ShapesOf(OpKernelContext* context, std::string* shapes) {
-    for (int i = 0; i < context->num_outputs(); ++i) shapes->push_back(context->output_required(i));
-    for (int i = 0; i < context->num_inputs(); ++i) {
+  // Launches are alike if they use the same outputs, and their inputs have the same shapes.
+  Status CountLaunch(OpKernelContext* context, Occasion* occasion) {
+    std::string& shapes = occasion->shapes;
+    occasion->node = &node_;
+    for (int i = 0; i < num_outputs(); ++i) shapes.push_back(context->output_required(i));
+    for (int i = 0; i < num_inputs(); ++i) {
       Argument argument;
       TF_RETURN_IF_ERROR(ReadArgument(context, i, &argument));
+      occasion->bytes += argument.tensor.TotalBytes();
       for (int axis = -1; axis < argument.tensor.dims(); ++axis) {
         const int64_t size = axis < 0 ? -1 : argument.tensor.dim_size(axis);
-        shapes->append(reinterpret_cast<const char*>(&size), sizeof size);
+        shapes.append(reinterpret_cast<const char*>(&size), sizeof size);
       }
     }
+    std::lock_guard<std::mutex> lock(guard_);
+    occasion->number = ++launches_[shapes];
+    occasion->follows_other_shapes = launches_.size() > 1;
     return Status();
   }
 
   bool DrawsFromOwnStream() const { return num_inputs() == 1 && AttrSlice(def()).Find("seed"); }
 
-  bool HasSeen(const std::string& shapes) {
-    std::lock_guard<std::mutex> lock(guard_);
-    return !seen_shapes_.insert(shapes).second;
-  }
-
   const std::string id_, node_;
+  const bool is_corrected_later_ = IsCorrectedLater(type_string());
   bool is_in_emulator_ = false;
-  std::atomic<bool> has_drawn_{false};
+  std::atomic<bool> has_run_{false}, has_repeated_{false};
   std::unique_ptr<Delegate> delegate_;
-  std::unique_ptr<CpuSteps> unfused_, precise_;
+  std::unique_ptr<CpuSteps> unfused_, precise_, on_rows_;
   std::mutex guard_;
-  std::set<std::string> seen_shapes_;
+  std::map<std::string, int64_t> launches_;
 };
 
 // The plugin defines ops for its graph pass. Linux TensorFlow must know them too.
@@ -214,3 +252,6 @@ inline void RegisterPluginOps() {
 }
 
 }  // namespace standin
+
+// opmatrix/worker/observe/emulator.py calls this.
+extern "C" void opmatrix_pause(bool on) { standin::Paused() = on; }
