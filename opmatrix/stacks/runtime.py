@@ -117,6 +117,11 @@ def prepare(stack: Stack, emulate: bool = False) -> Runtime:
     return replace(runtime, plugin_hash=plugin_hash(stack))
 
 
+def runtime_of(environment: Path) -> Runtime:
+    """For an environment on a Mac that brings its own TensorFlow and plugin."""
+    return _runtime(environment, None, needed={}, for_probes={})
+
+
 def native_target() -> str:
     return this_machine().target or LINUX
 
