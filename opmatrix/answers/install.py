@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import platform
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opmatrix.answers.pairs import find_pair
 from opmatrix.errors import InputError
-from opmatrix.stacks.catalog import Stack, all_stacks
+from opmatrix.stacks.catalog import Stack, all_stacks, install_line
 from opmatrix.wheels.links import tensorflow_releases
 from opmatrix.wheels.tables import check_arch, version_key
 
 MACS = {"arm64": "Apple silicon", "x86_64": "Intel"}
 _ARCH_NAMES = {"aarch64": "arm64", "apple": "arm64", "intel": "x86_64", "amd64": "x86_64", "x86-64": "x86_64"}
-# The dependencies that have no wheel for a Python and a Mac. An exhaustive test compares this with the index.
-_BUILT_FROM_SOURCE = {("3.8", "arm64"): "cffi and jax"}
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,18 @@ def python_minor(typed: str) -> str:
     raise InputError(f"{typed!r} is not a version of Python; give one such as 3.12")
 
 
-def mac_arch(typed: str) -> str:
+def mac_arch(typed: str | None) -> str:
+    """By default this Mac's processor, and on other machines Apple silicon."""
+    if typed is None:
+        return arch_of(platform.system(), platform.machine(), platform.version())
     arch = _ARCH_NAMES.get(typed.strip().lower(), typed.strip().lower())
     check_arch(arch)
     return arch
+
+
+def arch_of(system: str, machine: str, kernel: str) -> str:
+    # Rosetta changes the machine's name, but not the kernel's (".../RELEASE_ARM64_T6000").
+    return "x86_64" if (system, machine) == ("Darwin", "x86_64") and "ARM64" not in kernel else "arm64"
 
 
 def loads_on(metal: str, tensorflow: str, python: str, arch: str) -> bool:
@@ -58,36 +66,39 @@ def loads_on(metal: str, tensorflow: str, python: str, arch: str) -> bool:
     return pair is not None and pair.loads and python in pair.pythons
 
 
-def newest_stack_for(python: str, arch: str) -> Stack | None:
-    """Stacks that pip cannot install without overriding TensorFlow's requirements are left out."""
-    fitting = (stack for stack in all_stacks()[::-1] if loads_on(stack.metal, stack.tensorflow, python, arch))
-    return next((stack for stack in fitting if not stack.overrides), None)
+def stacks_for(python: str | None, arch: str) -> list[Stack]:
+    """Those that install on that Mac, with that Python or with any, oldest first."""
+    pythons = {stack: stack.pythons(arch) for stack in all_stacks()}
+    return [stack for stack in pythons if (python in pythons[stack] if python else pythons[stack])]
 
 
-def requirements_for(stack: Stack, python: str, arch: str) -> list[str]:
-    # The pinned Keras may need a newer Python than this one.
-    older = version_key(python) < version_key(stack.python)
-    return [line for line in stack.requirements(arch) if not (older and line.startswith("keras"))]
+def newest_stack_for(python: str | None, arch: str) -> Stack | None:
+    """It installs with a plain pip command, and has the Keras that its TensorFlow comes with."""
+    fitting = stacks_for(python, arch)[::-1]
+    return next((stack for stack in fitting if not (stack.overrides or stack.uses_tf_keras)), None)
 
 
-def install_choice(python: str, arch: str = "arm64") -> InstallChoice:
-    python, arch = python_minor(python), mac_arch(arch)
-    stack = newest_stack_for(python, arch)
-    pair = stack and find_pair(stack.metal, stack.tensorflow, arch)
-    if not (stack and pair):
-        return InstallChoice(python, arch, reason=_why_none(python, arch))
-    note = f"Run it in a new virtual environment, on macOS {pair.macos} or later."
-    arguments = requirements_for(stack, python, arch)
+def install_choice(python: str | None = None, arch: str | None = "arm64") -> InstallChoice:
+    """Without a Python, it is that of the newest stack for that Mac."""
+    python, arch = python and python_minor(python), mac_arch(arch)
+    if stack := newest_stack_for(python, arch):
+        return choice_of(stack, python, arch)
+    return InstallChoice(python or "", arch, reason=_why_none(python or "", arch))
+
+
+def choice_of(stack: Stack, python: str | None, arch: str, also: Sequence[str] = ()) -> InstallChoice:
+    """How to install one of `stacks_for(python, arch)`."""
+    pythons = stack.pythons(arch)
+    python = python or (stack.python if stack.python in pythons else pythons[-1])
+    pair = find_pair(stack.metal, stack.tensorflow, arch)
+    macos = pair.macos if pair else None
+    note = f"Run it in a new virtual environment, on macOS {macos} or later."
     if arch == "x86_64":
-        # The newest versions of some dependencies have no wheel for Intel, and pip would try to compile them.
-        arguments.insert(0, "--only-binary=:all:")
-        note += " No newer release has a wheel for Intel, and the plugin needs an AMD GPU."
-    if built := _BUILT_FROM_SOURCE.get((python, arch)):
-        note += f" pip must build {built} from source, which needs Apple's command line tools and may fail."
+        note += " On an Intel Mac the plugin needs an AMD GPU, and its newest releases have no wheel."
     if (python, arch) != (stack.python, "arm64"):
         note += f" The results of stack {stack.id} are for Python {stack.python} on Apple silicon."
-    command = f"python{python} -m pip install {' '.join(arguments)}"
-    return InstallChoice(python, arch, command, note, stack=stack.id, macos=pair.macos)
+    command = install_line(stack, python, arch, also)
+    return InstallChoice(python, arch, command, note, stack=stack.id, macos=macos)
 
 
 def _why_none(python: str, arch: str) -> str:

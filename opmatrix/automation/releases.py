@@ -6,13 +6,33 @@ from collections.abc import Sequence
 
 from packaging.version import Version
 
-from opmatrix.stacks.catalog import all_stacks
-from opmatrix.wheels.index import published_releases
-from opmatrix.wheels.links import tensorflow_releases
+from opmatrix.answers.pairs import pairs
+from opmatrix.stacks.catalog import all_stacks, newest_stack
+from opmatrix.wheels.index import newest_release, published_releases
+from opmatrix.wheels.links import minor_of, tensorflow_releases
 
 
 def uncovered_releases() -> list[str]:
-    return uncovered(published_releases("tensorflow-metal"), published_releases("tensorflow"))
+    tensorflows = published_releases("tensorflow")
+    return [
+        *uncovered(published_releases("tensorflow-metal"), tensorflows),
+        *newer_than_tested(tensorflows, newest_release("keras")),
+    ]
+
+
+def newer_than_tested(tensorflows: Sequence[str], keras: str) -> list[str]:
+    """A line for each package of which pip now installs a newer version than the newest stack has."""
+    stack = newest_stack()
+    loading = {pair.tensorflow for pair in pairs(stack.metal) if pair.loads}
+    tensorflow = max((version for version in tensorflows if minor_of(version) in loading), key=Version)
+    return [
+        f"{name} {published} is newer than {tested}: add a stack for it to opmatrix/stacks/stacks.toml"
+        for name, published, tested in (
+            ("tensorflow", tensorflow, stack.tensorflow),
+            ("keras", keras, stack.keras),
+        )
+        if Version(published) > Version(tested)
+    ]
 
 
 def uncovered(plugins: Sequence[str], tensorflows: Sequence[str]) -> list[str]:

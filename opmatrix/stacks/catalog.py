@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 
 from opmatrix.errors import InputError
 from opmatrix.wheels.links import tensorflow_project
+from opmatrix.wheels.tables import version_key
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -18,6 +20,8 @@ else:
     import tomli as tomllib
 
 CATALOG = Path(__file__).with_name("stacks.toml")
+# Written by `opmatrix stacks lock`.
+PYTHONS = Path(__file__).with_name("locks") / "pythons.json"
 
 
 class Mend(NamedTuple):
@@ -54,6 +58,11 @@ class Stack:
         return int(major), int(minor)
 
     @property
+    def probability(self) -> str:
+        """The version of TensorFlow Probability that goes with it."""
+        return dict(pin.split("==") for pin in self.probes).get("tensorflow-probability", "")
+
+    @property
     def variables(self) -> dict[str, str]:
         """What a program's environment must hold to get this stack's Keras."""
         return {"TF_USE_LEGACY_KERAS": "1"} if self.uses_tf_keras else {}
@@ -65,8 +74,14 @@ class Stack:
     def requirements(self, arch: str = "arm64") -> list[str]:
         """What a Mac user installs."""
         tensorflow = f"{self.tensorflow_distribution(arch)}=={self.tensorflow}"
-        keras_2 = [f"tf-keras=={self.keras}"] if self.uses_tf_keras else []
-        return [tensorflow, f"tensorflow-metal=={self.metal}", *self.pins, *keras_2]
+        pins = self.pins
+        if self.uses_tf_keras:
+            pins = (*(pin for pin in pins if not pin.startswith("keras==")), f"tf-keras=={self.keras}")
+        return [tensorflow, f"tensorflow-metal=={self.metal}", *pins]
+
+    def pythons(self, arch: str = "arm64") -> list[str]:
+        """The versions of Python with which that kind of Mac has wheels of all that the stack needs."""
+        return list(_read_pythons().get(self.id, {}).get(arch, ()))
 
 
 def all_stacks() -> list[Stack]:
@@ -107,15 +122,26 @@ def select_stacks(metal: Sequence[str] = (), stack_ids: Sequence[str] = ()) -> l
     return [stack for stack in all_stacks() if stack in chosen or "all" in (*releases, *ids)]
 
 
-def install_line(stack: Stack) -> str:
-    """A shell command that installs the stack on Apple silicon, in a virtual environment."""
+def install_line(
+    stack: Stack, python: str | None = None, arch: str = "arm64", also: Sequence[str] = ()
+) -> str:
+    """A shell command that installs the stack in a virtual environment, by default with its own Python."""
+    python = python or stack.python
     if stack.overrides:
         # TensorFlow's own requirements cannot be met from wheels, so only the lock installs.
         return (
             f"opmatrix stacks requirements {stack.id} > requirements.txt"
-            f" && python{stack.python} -m pip install --no-deps -r requirements.txt"
+            f" && python{python} -m pip install --no-deps -r requirements.txt"
         )
-    return f"python{stack.python} -m pip install {' '.join(stack.requirements())}"
+    arguments = dict.fromkeys([*pip_arguments(stack, python, arch), *also])
+    exports = (f" && export {name}={value}" for name, value in stack.variables.items())
+    return f"python{python} -m pip install {' '.join(arguments)}{''.join(exports)}"
+
+
+def pip_arguments(stack: Stack, python: str, arch: str) -> list[str]:
+    # The newest versions of some dependencies have no wheel there, and pip would try to compile them.
+    lacks_wheels = arch != "arm64" or version_key(python) < version_key(stack.python)
+    return [*(["--only-binary=:all:"] if lacks_wheels else []), *stack.requirements(arch)]
 
 
 def _names(values: Sequence[str]) -> list[str]:
@@ -161,3 +187,8 @@ def _read_catalog() -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{CATALOG}: {error}") from error
     return catalog
+
+
+@functools.cache
+def _read_pythons() -> dict[str, dict[str, list[str]]]:
+    return dict(json.loads(PYTHONS.read_bytes()))

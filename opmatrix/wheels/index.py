@@ -30,6 +30,14 @@ def published_releases(project: str) -> list[str]:
     return sorted({wheel.version for wheel in macos_wheels(project)}, key=Version)
 
 
+def newest_release(project: str) -> str:
+    """The newest final release, whichever Python it needs."""
+    listing = _pip("index", "versions", "--ignore-requires-python", project)
+    if match := re.match(r"\S+ \((\S+)\)", listing.stdout):
+        return match[1]
+    raise EnvironmentBroken(f"the package index lists no release of {project}: {_cause(listing)}")
+
+
 @functools.cache
 def macos_wheels(project: str) -> tuple[WheelName, ...]:
     """The CPython macOS wheels of every final, unyanked release of `project`."""

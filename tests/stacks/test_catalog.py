@@ -15,7 +15,7 @@ from opmatrix.errors import InputError
 from opmatrix.stacks import catalog, locks
 from opmatrix.stacks.catalog import all_stacks, install_line, select_stacks, stack_by_id
 from opmatrix.stacks.environments import fetch_lock
-from opmatrix.stacks.locking import write_locks
+from opmatrix.stacks.locking import pythons_of, write_locks
 from opmatrix.stacks.locks import APPLE_SILICON, INTEL_MAC, LINUX, Pin, Wheel, lock_path, read_lock
 from opmatrix.wheels import tables
 
@@ -47,7 +47,7 @@ def test_every_release_has_a_default_stack_and_every_tensorflow_a_table():
 
 
 def test_selection():
-    assert ids(select_stacks()) == ["0.5.0", "0.5.1", "1.1.0", "1.2.0"]
+    assert ids(select_stacks()) == ["0.5.0", "0.5.1", "1.2.0-tf2.19"]
     assert select_stacks(["ALL"]) == all_stacks()
     assert ids(select_stacks([" 1.2.0  0.5.1,1.2.0"], ["1.1.0-Keras3"])) == ["0.5.1", "1.1.0-keras3", "1.2.0"]
     with pytest.raises(InputError, match=r"'0\.9\.0'; known: 0\.1\.0, .*1\.2\.0"):
@@ -65,7 +65,7 @@ def test_both_locks_hold_the_stack(stack):
     # 0.5.0 holds `six` back, and shares its Linux lock with 0.5.1, which does not.
     assert {name for name in mac if linux.get(name, mac[name]) != mac[name]} <= {"six"}
     # TensorFlow 2.5 has Keras inside.
-    assert linux.get("keras", stack.tensorflow) == stack.keras
+    assert linux.get("tf-keras" if stack.uses_tf_keras else "keras", stack.tensorflow) == stack.keras
     assert "tensorflow-probability" in linux
 
 
@@ -143,7 +143,23 @@ def test_regenerating_a_stack_gives_its_shipped_locks(tmp_path, monkeypatch):
     assert {path.parent.name: read_lock(path) for path in write_locks(stack)} == shipped
 
 
+def test_every_stack_installs_with_its_own_python_wherever_it_has_a_lock():
+    for stack in all_stacks():
+        for arch, target in (("arm64", APPLE_SILICON), ("x86_64", INTEL_MAC)):
+            assert (stack.python in stack.pythons(arch)) == lock_path(stack, target).exists(), stack.id
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("arch", ["arm64", "x86_64"])
+@pytest.mark.parametrize("stack", all_stacks(), ids=ids(all_stacks()))
+def test_the_shipped_pythons_are_those_of_the_index(stack, arch):
+    assert pythons_of(stack, arch) == stack.pythons(arch)
+
+
 def test_install_lines():
+    assert install_line(stack_by_id("1.2.0-tf-keras"), "3.12").endswith(
+        "tensorflow-metal==1.2.0 tf-keras==2.19.0 && export TF_USE_LEGACY_KERAS=1"
+    )
     assert install_line(stack_by_id("0.5.1")) == (
         "python3.9 -m pip install tensorflow-macos==2.9.2 tensorflow-metal==0.5.1 numpy==1.22.4"
     )

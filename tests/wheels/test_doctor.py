@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 import venv
 from dataclasses import replace
@@ -6,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from opmatrix.answers.doctor import survey as doctor_survey
+from opmatrix.answers.doctor.nearest import nearest_stack
 from opmatrix.answers.doctor.problems import diagnose
 from opmatrix.answers.doctor.survey import Package, Survey, survey
 from opmatrix.errors import InputError
@@ -54,12 +56,67 @@ def test_no_stack_is_faulted(stack):
     assert diagnose(mac(*stack.requirements(), version=f"{stack.python}.1", gpus=GPU)) == []
 
 
+@pytest.mark.parametrize("stack", all_stacks(), ids=lambda stack: stack.id)
+def test_each_stack_is_its_own_nearest_and_takes_its_probability(stack, monkeypatch):
+    pins = [*stack.requirements(), *([] if stack.uses_tf_keras else [f"keras=={stack.keras}"])]
+    monkeypatch.setenv("TF_USE_LEGACY_KERAS", "1" if stack.uses_tf_keras else "")
+    assert nearest_stack(mac(*pins)) == (stack, [])
+    assert diagnose(mac(*pins, *stack.probes, version=f"{stack.python}.1", gpus=GPU)) == []
+
+
+@pytest.mark.parametrize(
+    ("pins", "stack", "differences"),
+    [
+        (
+            "tensorflow==2.16.2 keras==3.10.0",
+            "1.2.0",
+            ["TensorFlow 2.18.1, not 2.16.2", "Keras 3.12.0, not 3.10.0"],
+        ),
+        ("tensorflow==2.18.1 keras==3.16.0", "1.2.0-tf2.19", ["TensorFlow 2.19.1, not 2.18.1"]),
+        (
+            "tensorflow==2.15.1 keras==2.15.0",
+            "1.2.0-tf-keras",
+            ["TensorFlow 2.19.1, not 2.15.1", "Keras 2.19.0, not 2.15.0"],
+        ),
+    ],
+)
+def test_versions_that_were_never_tested_together_get_the_nearest_stack(pins, stack, differences):
+    nearest = nearest_stack(mac("tensorflow-metal==1.2.0", *pins.split()))
+    assert (nearest.stack.id, nearest.differences) == (stack, differences)
+    assert "never tested together" in str(nearest)
+
+
+@pytest.mark.parametrize(
+    ("pins", "fix"),
+    [
+        ("tensorflow==2.18.1 tensorflow-probability==0.25.0", "install 'tf-keras==2.18.*'"),
+        ("tensorflow==2.19.1 tensorflow-probability==0.25.0 tf-keras==2.18.0", "install 'tf-keras==2.19.*'"),
+        (
+            "tensorflow==2.16.2 tensorflow-probability==0.25.0 tf-keras==2.16.0",
+            "probability==0.24.0 'tf-keras==2.16.*'",
+        ),
+        ("tensorflow==2.16.2 tensorflow-probability==0.23.0 tf-keras==2.16.0", "probability==0.24.0"),
+        ("tensorflow-macos==2.14.0 tensorflow-probability==0.25.0", "install tensorflow-probability==0.22.1"),
+    ],
+)
+def test_a_probability_that_cannot_be_imported_is_a_problem(pins, fix):
+    (problem,) = diagnose(mac("tensorflow-metal==1.2.0", *pins.split(), gpus=GPU))
+    assert problem.kind == "probability"
+    assert fix in problem.fix
+
+
+@pytest.mark.parametrize("version", ["3.8.1", "3.11.1", "3.12.1"])
+def test_an_intel_mac_is_told_to_install_wheels_that_it_has(version):
+    problem, *_ = diagnose(mac(machine="x86_64", version=version))
+    assert "install --only-binary=:all: tensorflow==2.13.0 tensorflow-metal==1.0.0" in problem.fix
+
+
 @pytest.mark.parametrize(
     ("found", "kind", "fix"),
     [
         (mac("tensorflow==2.18.0", "tensorflow-metal==1.1.0"), "pair", "install tensorflow-metal==1.2.0"),
-        (mac("tensorflow==2.20.0", "tensorflow-metal==1.2.0"), "pair", "install tensorflow==2.18.1"),
-        (mac("tensorflow==3.0.0", "tensorflow-metal==1.2.0"), "pair", "install tensorflow==2.18.1"),
+        (mac("tensorflow==2.20.0", "tensorflow-metal==1.2.0"), "pair", "install tensorflow==2.19.1"),
+        (mac("tensorflow==3.0.0", "tensorflow-metal==1.2.0"), "pair", "install tensorflow==2.19.1"),
         (mac("tensorflow-macos==2.9.0", "tensorflow-metal==1.2.0", version="3.9.1"), "pair", "metal==0.5.1"),
         (
             mac("tensorflow==2.18.1", "tensorflow-macos==2.15.0"),
@@ -91,7 +148,7 @@ def test_no_stack_is_faulted(stack):
         ),
         (mac(externally_managed=True), "no-tensorflow", "-m venv"),
         (mac(packages={}), "no-tensorflow", "-m ensurepip && "),
-        (mac(), "no-tensorflow", "install tensorflow==2.18.1 tensorflow-metal==1.2.0"),
+        (mac(), "no-tensorflow", "install tensorflow==2.19.1 tensorflow-metal==1.2.0"),
         (mac(machine="x86_64", version="3.10.1"), "no-tensorflow", "tensorflow-metal==1.0.0"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -154,3 +211,18 @@ def test_a_real_stack_with_its_gpu_is_healthy(opmatrix, simulation):
     done = opmatrix("doctor", env=runtime.variables)
     assert done.returncode == 0, done.stdout
     assert "GPUs seen: 1" in done.stdout
+
+
+def test_it_creates_no_file(opmatrix, simulation, environment, tmp_path):
+    home = tmp_path / "home"
+    home.mkdir()
+    variables = {**prepare(stack_by_id("0.5.1")).variables, "HOME": str(home)}
+    del variables["KERAS_HOME"]
+    assert "GPUs seen: 1" in opmatrix("doctor", env=variables).stdout
+    assert not list(home.iterdir())
+
+    folder = environment("tensorflow==2.18.1", tensorflow="")
+    before = set(tmp_path.rglob("*"))
+    said = opmatrix("doctor", "--python", folder, env={**os.environ, "PYTHONDONTWRITEBYTECODE": ""}).stdout
+    assert "has no attribute 'config'" in said
+    assert set(tmp_path.rglob("*")) == before

@@ -1,7 +1,7 @@
 """What to install on one Mac, and whether a user's pins will load there. uv resolves for real."""
 
 import json
-import re
+import platform
 
 import pytest
 
@@ -30,16 +30,13 @@ def pins(tmp_path):
 
 
 @pytest.mark.parametrize(("python", "arch"), MACS_AND_PYTHONS)
-def test_each_command_loads_on_its_mac_and_names_what_has_no_wheel(pins, python, arch):
+def test_each_command_loads_on_its_mac_from_wheels_alone(pins, python, arch):
     choice = install_choice(python, arch)
     words = choice.command.split()
     assert words[:4] == [f"python{python}", "-m", "pip", "install"]
     found = forecast(pins("\n".join(words[4:])), python, arch)
     assert found.problems == []
-    announced = re.findall(r"must build (.+) from source", choice.note)
-    assert [note.rpartition(": ")[2] for note in found.notes] == [
-        f"{names.replace(' and ', ', ')}." for names in announced
-    ]
+    assert found.notes == []
     assert "tensorflow-metal" in found.environment.packages
 
 
@@ -51,6 +48,35 @@ def test_where_there_is_no_command_it_says_why(opmatrix, python, arch, span):
     choice = json.loads(done.stdout)
     assert (done.returncode, choice["command"]) == (1, None)
     assert f"Python {python}" in choice["reason"] and span in choice["reason"]
+
+
+@pytest.mark.parametrize(
+    ("python", "stack"),
+    [("3.9", "1.1.0-keras3"), ("3.10", "1.2.0"), ("3.12", "1.2.0-tf2.19"), (None, "1.2.0-tf2.19")],
+)
+def test_each_python_gets_the_newest_stack_whose_keras_it_can_install(python, stack):
+    assert install_choice(python).stack == stack
+
+
+@pytest.mark.parametrize(
+    ("kernel", "stack"), [("RELEASE_X86_64", "1.0.0"), ("RELEASE_ARM64_T6000", "1.2.0-tf2.19")]
+)
+def test_by_default_the_command_is_for_this_macs_processor(monkeypatch, kernel, stack):
+    for name, value in (("system", "Darwin"), ("machine", "x86_64"), ("version", kernel)):
+        monkeypatch.setattr(platform, name, lambda value=value: value)
+    assert install_choice(arch=None).stack == stack
+
+
+def test_resolving_a_project_writes_nothing_into_it(pins, tmp_path):
+    project = tmp_path / "project"
+    project.mkdir()
+    (project / "about.py").write_text("NAME = 'mine'")
+    (project / "setup.py").write_text(
+        "import sys, setuptools\nsys.path.append('.')\nimport about\n"
+        "setuptools.setup(name=about.NAME, version='1', install_requires=['numpy'], py_modules=[])"
+    )
+    assert "numpy" in forecast(pins(f"-e {project}"), "3.11", "arm64").environment.packages
+    assert sorted(path.name for path in project.iterdir()) == ["about.py", "setup.py"]
 
 
 def test_an_intel_mac_gets_the_last_pair_that_was_built_for_it(opmatrix):
@@ -82,6 +108,7 @@ def test_the_newest_tensorflows_lack_symbols_as_well_as_the_library(opmatrix):
         ("tensorflow==2.18.0\ntensorflow-metal==1.1.0", "3.11", "pair", "tensorflow-metal==1.2.0"),
         ("tensorflow-macos==2.14.0\ntensorflow-metal==1.1.0", "3.11", "numpy", "numpy<2"),
         ("tensorflow-metal==1.1.0", "3.12", "resolve", "They do with Python 3.11"),
+        ("tensorflow==2.18.1\ntensorflow-probability==0.25.0", "3.11", "probability", "tf-keras==2.18.*"),
     ],
 )
 def test_pins_that_will_not_work_are_named(pins, text, python, kind, words):

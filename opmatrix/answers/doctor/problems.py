@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from opmatrix.answers.doctor import fixes
-from opmatrix.answers.doctor.survey import PLUGIN, TENSORFLOWS, Package, Survey
+from opmatrix.answers.doctor.survey import PLUGIN, PROBABILITY, TF_KERAS, Package, Survey
 from opmatrix.answers.pairs import OTHER_WAYS, find_pair
 from opmatrix.stacks.catalog import all_stacks
 from opmatrix.wheels.links import minor_of, tensorflow_releases
@@ -20,6 +20,7 @@ from opmatrix.wheels.tables import oldest_macos, plugin_wheels, releases, versio
 _UNSTATED_LIMITS = {"numpy": ("<2", "2.18"), "protobuf": ("<3.21", "2.12")}
 # From this version, one of tensorflow and tensorflow-macos is an empty package that installs the other.
 _FIRST_SHIM = "2.13"
+_FIRST_WITH_KERAS_3 = (2, 16)
 _NOT_A_MAC = f"This is not a Mac, so {PLUGIN} can only be simulated here."
 _SIMULATE = "opmatrix check YOUR_SCRIPT.py"
 
@@ -39,7 +40,32 @@ def diagnose(survey: Survey) -> list[Problem]:
 
 def problems_of_versions(survey: Survey) -> list[Problem]:
     """What follows from the versions alone, without importing anything."""
-    return [*_platform(survey), *_distributions(survey), *_pair(survey), *_dependencies(survey)]
+    of_the_gpu = [*_platform(survey), *_distributions(survey), *_pair(survey), *_dependencies(survey)]
+    return [*of_the_gpu, *problems_of_probability(survey)]
+
+
+def problems_of_probability(survey: Survey) -> Iterator[Problem]:
+    """TensorFlow Probability states neither the TensorFlow nor the tf-keras that it needs."""
+    tensorflow, probability = survey.tensorflow, survey.packages.get(PROBABILITY)
+    if tensorflow is None or probability is None:
+        return
+    minor, installed = version_key(tensorflow)[:2], version_key(probability.version)[:2]
+    # Each release refuses a TensorFlow older than the one that it came out with, which the stacks record.
+    came_with = dict(sorted(((one.probability, one.tensorflow_minor) for one in all_stacks()), reverse=True))
+    needed = max((came_with[one] for one in came_with if version_key(one)[:2] <= installed), default=(0, 0))
+    fitting = max((one for one in came_with if came_with[one] <= minor), key=version_key, default=None)
+    has_keras_3 = minor >= _FIRST_WITH_KERAS_3
+    keras_2 = [f"{TF_KERAS}=={minor_of(tensorflow)}.*"] if has_keras_3 else []
+    subject = f"TensorFlow Probability {probability.version}"
+    if fitting and (minor < needed or (has_keras_3 and needed < _FIRST_WITH_KERAS_3)):
+        message = (
+            f"{subject} was made for TensorFlow {needed[0]}.{needed[1]}, and cannot be imported with"
+            f" {tensorflow}."
+        )
+        yield Problem("probability", message, fixes.install(survey, f"{PROBABILITY}=={fitting}", *keras_2))
+    elif keras_2 and minor_of(survey.packages.get(TF_KERAS, Package("0")).version) != minor_of(tensorflow):
+        message = f"{subject} cannot be imported without {TF_KERAS} {minor_of(tensorflow)}."
+        yield Problem("probability", message, fixes.install(survey, *keras_2))
 
 
 def _platform(survey: Survey) -> Iterator[Problem]:
@@ -64,7 +90,7 @@ def _platform(survey: Survey) -> Iterator[Problem]:
 
 
 def _distributions(survey: Survey) -> Iterator[Problem]:
-    installed = _tensorflows(survey)
+    installed = survey.tensorflows
     versions = {package.version for package in installed.values()}
     shim_and_target = (
         installed.keys() == {"tensorflow", "tensorflow-macos"}
@@ -85,7 +111,7 @@ def _distributions(survey: Survey) -> Iterator[Problem]:
 
 
 def _pair(survey: Survey) -> Iterator[Problem]:
-    tensorflow, plugin = _tensorflow_version(survey), survey.packages.get(PLUGIN)
+    tensorflow, plugin = survey.tensorflow, survey.packages.get(PLUGIN)
     if tensorflow is None or plugin is None:
         return
     pair = find_pair(plugin.version, tensorflow, survey.arch)
@@ -111,7 +137,7 @@ def _other_plugin(kind: str, message: str, tensorflow: str, survey: Survey) -> P
 
 
 def _dependencies(survey: Survey) -> Iterator[Problem]:
-    tensorflow = _tensorflow_version(survey)
+    tensorflow = survey.tensorflow
     if tensorflow is None:
         return
     for name in _UNSTATED_LIMITS:
@@ -122,7 +148,7 @@ def _dependencies(survey: Survey) -> Iterator[Problem]:
 
 
 def _allowed(name: str, tensorflow: str, survey: Survey) -> SpecifierSet:
-    stated = [line for package in _tensorflows(survey).values() for line in package.requires]
+    stated = [line for package in survey.tensorflows.values() for line in package.requires]
     allowed = _specifiers(name, stated, survey)
     limit, lifted_in = _UNSTATED_LIMITS[name]
     if version_key(tensorflow) < version_key(lifted_in):
@@ -161,7 +187,7 @@ def _satisfies(version: str, allowed: SpecifierSet) -> bool:
 
 
 def _symptoms(survey: Survey) -> Iterator[Problem]:
-    tensorflow = _tensorflow_version(survey)
+    tensorflow = survey.tensorflow
     if survey.gpus or tensorflow is None:
         return
     if survey.import_error and "already registered" in survey.import_error:
@@ -184,13 +210,3 @@ def _symptoms(survey: Survey) -> Iterator[Problem]:
         )
         requirement = f"{PLUGIN}=={survey.packages[PLUGIN].version}"
         yield Problem("no-gpu", message, fixes.install(survey, "--force-reinstall", "--no-deps", requirement))
-
-
-def _tensorflows(survey: Survey) -> dict[str, Package]:
-    return {name: package for name, package in survey.packages.items() if name in TENSORFLOWS}
-
-
-def _tensorflow_version(survey: Survey) -> str | None:
-    """None unless every installed distribution agrees."""
-    versions = {package.version for package in _tensorflows(survey).values()}
-    return versions.pop() if len(versions) == 1 else None

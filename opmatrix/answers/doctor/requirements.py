@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from opmatrix.answers.doctor import fixes
-from opmatrix.answers.doctor.problems import Problem, problems_of_versions
+from opmatrix.answers.doctor.problems import Problem, problems_of_probability, problems_of_versions
 from opmatrix.answers.doctor.survey import PLUGIN, TENSORFLOWS, WATCHED, Package, Survey
 from opmatrix.answers.install import MACS, install_choice, known_pythons, newest_stack_for
 from opmatrix.errors import InputError
@@ -50,8 +51,8 @@ def forecast(file: Path, python: str, arch: str) -> Forecast:
         return Forecast(_mac(python, arch, []), [_unresolvable(file, python, arch, str(cause))], [])
     mac = _mac(python, arch, resolved)
     names = mac.packages.keys()
-    # Without the plugin, TensorFlow's own requirements are all that counts, and those have been met.
-    problems = problems_of_versions(mac) if PLUGIN in names else []
+    # Without the plugin, TensorFlow's own requirements have been met.
+    problems = problems_of_versions(mac) if PLUGIN in names else list(problems_of_probability(mac))
     return Forecast(mac, problems, list(_notes(mac, resolved)))
 
 
@@ -59,12 +60,10 @@ def _resolve(file: Path, python: str, arch: str) -> list[dict[str, Any]]:
     target = APPLE_SILICON if arch == "arm64" else INTEL_MAC
     arguments = ["pip", "compile", str(file.resolve()), "--quiet", "--format", "pylock.toml"]
     try:
-        lock = run_uv(
-            [*arguments, *for_target(python, target)],
-            doing=f"resolve {file}",
-            variables=_RECENT_MACOS,
-            timeout=_SECONDS,
-        )
+        with tempfile.TemporaryDirectory(prefix="opmatrix-") as scratch:
+            variables = {**_RECENT_MACOS, **_building_in(Path(scratch))}
+            arguments += for_target(python, target)
+            lock = run_uv(arguments, doing=f"resolve {file}", variables=variables, timeout=_SECONDS)
     except BuildFailed as error:
         cause = str(error).partition(": ")[2]
         if "No solution found" in error.log:
@@ -75,6 +74,12 @@ def _resolve(file: Path, python: str, arch: str) -> list[dict[str, Any]]:
             raise InputError(f"{file} is not a requirements file: {cause}") from error
         raise
     return list(tomllib.loads(lock).get("packages", []))
+
+
+def _building_in(scratch: Path) -> dict[str, str]:
+    """To learn what a line such as `-e .` needs, setuptools would write into the user's project."""
+    (scratch / "setup.cfg").write_text(f"[egg_info]\negg_base = {scratch}\n", encoding="utf-8")
+    return {"DIST_EXTRA_CONFIG": str(scratch / "setup.cfg"), "PYTHONDONTWRITEBYTECODE": "1"}
 
 
 def _mac(python: str, arch: str, resolved: list[dict[str, Any]]) -> Survey:

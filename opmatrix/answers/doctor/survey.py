@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -17,6 +18,7 @@ from typing import Any, NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from opmatrix.answers.install import arch_of
 from opmatrix.errors import InputError
 
 TENSORFLOWS = (
@@ -24,11 +26,12 @@ TENSORFLOWS = (
     "tf-nightly", "tf-nightly-macos", "tf-nightly-cpu",
 )  # fmt: skip
 PLUGIN = "tensorflow-metal"
+PROBABILITY, TF_KERAS = "tensorflow-probability", "tf-keras"
 SURVEY_SECONDS = 60
 # A first import, with nothing compiled and Gatekeeper checking each library, can take a minute.
 IMPORT_SECONDS = 180
 
-WATCHED = (*TENSORFLOWS, PLUGIN, "numpy", "protobuf", "keras", "pip")
+WATCHED = (*TENSORFLOWS, PLUGIN, "numpy", "protobuf", "keras", TF_KERAS, PROBABILITY, "pip")
 _MARK = "opmatrix-answer:"
 _TAIL_BYTES = 64 << 10
 
@@ -70,6 +73,12 @@ class Survey:
     externally_managed: bool = False
 
     @property
+    def uses_tf_keras(self) -> bool:
+        """Whether `tf.keras` is the package tf-keras, or the program needs that Keras for another reason."""
+        wanted = os.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True")
+        return TF_KERAS in self.packages and (wanted or PROBABILITY in self.packages)
+
+    @property
     def is_forecast(self) -> bool:
         """Whether it describes what would be installed, and so has no Python's path."""
         return not os.path.isabs(self.python)
@@ -77,6 +86,16 @@ class Survey:
     @property
     def minor(self) -> str:
         return ".".join(self.version.split(".")[:2])
+
+    @property
+    def tensorflows(self) -> dict[str, Package]:
+        return {name: package for name, package in self.packages.items() if name in TENSORFLOWS}
+
+    @property
+    def tensorflow(self) -> str | None:
+        """Its version, or None unless every installed distribution agrees."""
+        versions = {package.version for package in self.tensorflows.values()}
+        return versions.pop() if len(versions) == 1 else None
 
     @property
     def arch(self) -> str:
@@ -99,8 +118,8 @@ def survey(python: str | None = None) -> Survey:
     gpus, import_error = None, None
     if packages.keys() & set(TENSORFLOWS):
         gpus, import_error = _ask(executable, _IMPORT, IMPORT_SECONDS)
-    # Rosetta changes the machine's name, but not the kernel's (".../RELEASE_ARM64_T6000").
-    rosetta = (facts["system"], facts["machine"]) == ("Darwin", "x86_64") and "ARM64" in facts["kernel"]
+    is_translated = arch_of(facts["system"], facts["machine"], facts["kernel"]) != facts["machine"]
+    rosetta = facts["system"] == "Darwin" and is_translated
     return Survey(
         executable, facts["version"], facts["system"], facts["machine"], facts["macos"], rosetta, packages,
         None if gpus is None else tuple(gpus), import_error, facts["managed"],
@@ -137,9 +156,14 @@ def _installed(path: list[str]) -> dict[str, Package]:
 
 def _ask(python: str, script: str, seconds: float) -> tuple[Any, str | None]:
     """The script's answer, or None and the reason. An empty folder keeps the user's files off its path."""
-    # A Python built for an old macOS is otherwise told that every newer one is 10.16.
-    variables = {**os.environ, "SYSTEM_VERSION_COMPAT": "0"}
     with tempfile.TemporaryDirectory(prefix="opmatrix-") as folder, tempfile.TemporaryFile() as output:
+        # Keras writes its settings when it is first imported, so it gets a copy of the user's.
+        settings = os.path.join(os.environ.get("KERAS_HOME") or os.path.expanduser("~/.keras"), "keras.json")
+        with contextlib.suppress(OSError):
+            shutil.copy(settings, folder)
+        # A Python built for an old macOS is otherwise told that every newer one is 10.16.
+        variables = {**os.environ, "SYSTEM_VERSION_COMPAT": "0", "PYTHONDONTWRITEBYTECODE": "1"}
+        variables.update(KERAS_HOME=folder, TMPDIR=folder)
         try:
             status = subprocess.run(
                 [python, "-c", script], cwd=folder, env=variables, timeout=seconds,

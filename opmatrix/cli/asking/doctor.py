@@ -6,9 +6,12 @@ from typing import Annotated, Optional
 
 import typer
 
+from opmatrix.analysis.faults import faults_on
+from opmatrix.answers.doctor.nearest import Nearest, nearest_stack
 from opmatrix.answers.doctor.problems import Problem, diagnose
 from opmatrix.answers.doctor.survey import TENSORFLOWS, Survey, survey
 from opmatrix.answers.install import MACS, mac_arch, python_minor
+from opmatrix.cli.asking.hazards import print_hazards
 from opmatrix.cli.shared import JsonOption, print_json
 from opmatrix.errors import InputError
 from opmatrix.stacks.catalog import newest_stack
@@ -32,34 +35,43 @@ def command(
         typer.Option(metavar="FILE", help="Tell whether these pins install and load on a Mac."),
     ] = None,
     arch: Annotated[
-        Optional[str], typer.Option(metavar="A", help="With --requirements: arm64 (default) or x86_64.")
+        Optional[str],
+        typer.Option(metavar="A", help="With --requirements: arm64 or x86_64; by default this Mac's."),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Find out why an environment does not use the GPU, and how to mend it. Exit 1 on a problem.
 
-    It imports TensorFlow in a subprocess of that Python, and changes nothing.
+    It imports TensorFlow in a subprocess of that Python, and creates no file.
     """
     if requirements is not None:
         from opmatrix.answers.doctor.requirements import forecast
 
-        expected = forecast(
-            requirements, python_minor(python or newest_stack().python), mac_arch(arch or "arm64")
-        )
+        expected = forecast(requirements, python_minor(python or newest_stack().python), mac_arch(arch))
         found, problems, notes = expected.environment, expected.problems, expected.notes
     elif arch is not None:
         raise InputError("--arch goes with --requirements; an existing environment has its own")
     else:
         found = survey(python)
         problems, notes = diagnose(found), [] if found.system == "Darwin" else [_NOT_A_MAC]
+    nearest = None if problems else nearest_stack(found)
     if as_json:
-        print_json({"problems": list(map(vars, problems)), "environment": found.as_json(), "notes": notes})
+        document = {"problems": list(map(vars, problems)), "environment": found.as_json(), "notes": notes}
+        print_json({**document, "nearest": nearest and _as_json(nearest)})
     else:
         _print_survey(found)
         _print_problems(problems, found)
+        if nearest:
+            print(textwrap.fill(str(nearest), 100, break_on_hyphens=False), end="\n\n")
+            print_hazards(nearest.stack.metal)
         print(*(f"\n{textwrap.fill(note, 100)}\n" for note in notes), sep="", end="")
     if problems:
         raise typer.Exit(1)
+
+
+def _as_json(nearest: Nearest) -> dict[str, object]:
+    faults = [fault.id for fault in faults_on(nearest.stack.metal)]
+    return {"stack": nearest.stack.id, "differences": nearest.differences, "faults": faults}
 
 
 def _print_survey(found: Survey) -> None:
@@ -83,5 +95,4 @@ def _print_problems(problems: list[Problem], found: Survey) -> None:
     if len(problems) > 1:
         print("\nMend the first, then run this again: one command may mend several.")
     if not problems and (not found.is_forecast or found.packages.keys() & TENSORFLOWS):
-        print("\nThese pins will install and load." if found.is_forecast else "\nNo problem found.", end=" ")
-        print("`opmatrix pairs` lists the known wrong results.")
+        print("\nThese pins will install and load." if found.is_forecast else "\nNo problem found.")

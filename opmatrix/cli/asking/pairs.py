@@ -7,13 +7,12 @@ from typing import Annotated, Optional
 
 import typer
 
-from opmatrix.analysis.faults import faults_on
-from opmatrix.analysis.known_issues import wrong_result_issues
 from opmatrix.answers.install import MACS, InstallChoice, install_choice, mac_arch, python_minor
 from opmatrix.answers.pairs import CAVEAT, OTHER_WAYS, Advice, Pair, install_advice, pairs
+from opmatrix.cli.asking.hazards import print_hazards
 from opmatrix.cli.shared import JsonOption, print_json
 from opmatrix.errors import InputError
-from opmatrix.stacks.catalog import newest_stack, stack_by_id
+from opmatrix.stacks.catalog import stack_by_id
 
 
 def command(
@@ -28,7 +27,8 @@ def command(
         Optional[str], typer.Option(metavar="X.Y", help="Give the one command for this Python.")
     ] = None,
     arch: Annotated[
-        Optional[str], typer.Option(metavar="A", help="Give it for arm64 (Apple silicon) or x86_64 (Intel).")
+        Optional[str],
+        typer.Option(metavar="A", help="arm64 (Apple silicon) or x86_64 (Intel); by default this Mac's."),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -38,9 +38,9 @@ def command(
             raise InputError("give --metal or --stack, not both")
         metal = stack_by_id(stack).metal
     if (python or arch) and metal is None and tensorflow is None:
-        _answer_for_one_mac(python, mac_arch(arch or "arm64"), as_json)
+        _answer_for_one_mac(python, mac_arch(arch), as_json)
         return
-    found = pairs(metal, tensorflow, mac_arch(arch or "arm64"))
+    found = pairs(metal, tensorflow, mac_arch(arch))
     if python:
         found = [_on_python(pair, python_minor(python)) for pair in found]
     if as_json:
@@ -51,8 +51,8 @@ def command(
     else:
         _print_list(found)
     print(f"\n{textwrap.fill(CAVEAT, 100)}\n")
-    if python or arch:
-        _print_choice(_choice(python, mac_arch(arch or "arm64")))
+    if python or arch or mac_arch(arch) != "arm64":
+        _print_choice(install_choice(python, arch))
     else:
         _print_advice(install_advice())
 
@@ -63,12 +63,8 @@ def _on_python(pair: Pair, python: str) -> Pair:
     return replace(pair, loads=False, reason=f"they do not both have a wheel for Python {python}")
 
 
-def _choice(python: Optional[str], arch: str) -> InstallChoice:
-    return install_choice(python or newest_stack().python, arch)
-
-
 def _answer_for_one_mac(python: Optional[str], arch: str, as_json: bool) -> None:
-    choice = _choice(python, arch)
+    choice = install_choice(python, arch)
     if as_json:
         print_json(choice.as_json())
     else:
@@ -82,7 +78,8 @@ def _print_choice(choice: InstallChoice) -> None:
         return
     print(f"For Python {choice.python} on {MACS[choice.arch]}:\n\n    {choice.command}\n")
     print(textwrap.fill(f"{choice.note} That it loads was read from the binaries (declared).", 100))
-    _print_hazards(stack_by_id(choice.stack).metal)
+    print()
+    print_hazards(stack_by_id(choice.stack).metal)
 
 
 def _print_grid(found: list[Pair]) -> None:
@@ -108,21 +105,9 @@ def _print_advice(advice: Advice) -> None:
     print(f"     {advice.cpu_install}\n")
     print(f"2. TensorFlow {stack.tensorflow} on the GPU (Python {stack.python}, macOS {advice.gpu_macos}+).")
     print(f"     {advice.gpu_install}")
-    _print_hazards(stack.metal)
+    print()
+    print_hazards(stack.metal)
     print(f"\n{textwrap.fill(OTHER_WAYS, 100)}")
-
-
-def _print_hazards(metal: str) -> None:
-    if silent := [fault for fault in faults_on(metal) if fault.severity == "silent"]:
-        print("   Apple's code gives wrong values without any error in these cases (emulated):")
-        print(*(f"   - {fault.title}" for fault in silent), sep="\n")
-        print("   `opmatrix check` tells whether your program is affected.")
-    if reports := wrong_result_issues(metal):
-        print("   Wrong results have been reported, so compare your model's outputs with the CPU's:")
-    for issue in reports:
-        report = f"{issue.symptom} (seen on {issue.seen_on})"
-        print(textwrap.fill(report, 100, initial_indent="   - ", subsequent_indent="     "))
-        print(*(f"     {url}" for url in issue.urls), sep="\n")
 
 
 def _span(pythons: tuple[str, ...]) -> str:

@@ -78,7 +78,7 @@ def requirements(
 @command.command()
 def lock(ids: SomeStacks = None) -> None:
     """Regenerate lock files from stacks.toml, and read the kernel tables that a new stack lacks."""
-    from opmatrix.stacks.locking import write_locks
+    from opmatrix.stacks.locking import write_locks, write_pythons
     from opmatrix.wheels.extract.regenerate import write_missing
 
     stacks = select_stacks(stack_ids=ids or ())
@@ -86,3 +86,4 @@ def lock(ids: SomeStacks = None) -> None:
         for path in write_locks(stack):
             print(path, flush=True)
     write_missing({stack.metal for stack in stacks}, {stack.tensorflow for stack in stacks})
+    print(write_pythons(stacks))
