@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.timing import Ratio, opmatrix, timed
 from opmatrix.paths import shipped_results
-from opmatrix.store.bundle.source import bundles_in
+from opmatrix.store.bundle.reader import bundles_in
 
 REPEATS = 11
 # A layer, an op that many layers use, an op that errors name innocently, and an API name.

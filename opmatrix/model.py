@@ -106,6 +106,8 @@ FAMILIES = (
 
 
 STAND_IN_CHIP, EMULATED_CHIP, STAND_IN_GPU = "simulated", "emulated", "stand-in"
+# The macOS that the stand-in assumes, and that the emulator reports to Apple's code.
+STAND_IN_MACOS = "15"
 PARAVIRTUAL_GPU = "Apple Paravirtual device"
 
 
@@ -217,12 +219,16 @@ class Host:
 
     @property
     def is_stand_in(self) -> bool:
-        return self.chip == STAND_IN_CHIP or self.gpu == STAND_IN_GPU
+        return self.chip in (STAND_IN_CHIP, EMULATED_CHIP) or self.gpu == STAND_IN_GPU
 
     @property
     def is_virtual(self) -> bool:
         """A virtual GPU shows placement, but its values, crashes and times are not a real chip's."""
         return self.gpu == PARAVIRTUAL_GPU
+
+
+SIMULATED_HOST = Host(STAND_IN_CHIP, STAND_IN_GPU, STAND_IN_MACOS)
+EMULATED_HOST = Host(EMULATED_CHIP, STAND_IN_GPU, STAND_IN_MACOS)
 
 
 @dataclass(frozen=True)
@@ -253,6 +259,8 @@ class Result:
     is_workaround: bool = False
     # A hash of its variant's own source and parameters. Results in formats 1 and 2 have none.
     test_hash: str = ""
+    # The latest attempt, if that ended in an `error`. This earlier verdict then still stands.
+    later_error: Outcome | None = None
 
 
 def same_test(one: Result, other: Result) -> bool:
@@ -261,6 +269,16 @@ def same_test(one: Result, other: Result) -> bool:
         return one.test_hash == other.test_hash
     # A test's hash cannot be compared with an older probe's, so nothing shows that the test has changed.
     return bool(one.test_hash or other.test_hash) or one.probe_hash == other.probe_hash
+
+
+class SweptCall(NamedTuple):
+    """A generated call that is kept as a case of its op's probe, under a variant that begins "sweep-"."""
+
+    case: Case
+    outcome: Outcome
+    script: str
+    # The text from which a later sweep makes the same call again.
+    call: str
 
 
 @dataclass(frozen=True)

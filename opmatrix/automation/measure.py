@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from opmatrix.analysis.changes import compare
 from opmatrix.automation import github
 from opmatrix.errors import EnvironmentBroken
 from opmatrix.model import STACK_CASE, Result
 from opmatrix.store.bundle.folder import bundle_of
 from opmatrix.store.bundles import export_results, import_bundles
-from opmatrix.store.changes import compare
 from opmatrix.store.reader import open_results
 from opmatrix.store.sheet import Place
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from opmatrix.analysis.changes import agreement, compare
 from opmatrix.automation import github
 from opmatrix.errors import EnvironmentBroken, InputError
 from opmatrix.model import STACK_CASE, Evidence, Result
 from opmatrix.store.bundle.folder import update_folder
-from opmatrix.store.bundle.source import bundles_in, folder_sources
+from opmatrix.store.bundle.reader import bundles_in, read_own_folder
 from opmatrix.store.bundles import read_arrivals
-from opmatrix.store.changes import agreement, compare
 from opmatrix.store.results import Results
+from opmatrix.store.sqlite.copies import temporary_database
 
 
 def merge_night(incoming: Path, history: Path, expected: Sequence[str] = ()) -> None:
@@ -24,7 +25,7 @@ def merge_night(incoming: Path, history: Path, expected: Sequence[str] = ()) -> 
         except InputError as error:
             refused.append(str(error))
     stacks = list(dict.fromkeys([*expected, *(setting.stack for setting in arrived.settings())]))
-    past = Results(folder_sources(history, own=True)).only(stacks)
+    past = Results([temporary_database(read_own_folder(history))]).only(stacks)
     before, after = past.current(), past.merged_with(arrived).current()
     update_folder(history, arrived)
 

@@ -10,16 +10,12 @@ import subprocess
 from typing import NamedTuple
 
 from opmatrix.emulator.compiler import find_compiler
-from opmatrix.model import PARAVIRTUAL_GPU, STAND_IN_CHIP, STAND_IN_GPU, Host
+from opmatrix.model import PARAVIRTUAL_GPU, SIMULATED_HOST, Host
 from opmatrix.stacks.catalog import Stack
 from opmatrix.stacks.locks import APPLE_SILICON, INTEL_MAC, LINUX, lock_path, oldest_macos
 from opmatrix.standin.compiler import NO_COMPILER
 from opmatrix.wheels import tables
 from opmatrix.wheels.tables import version_key
-
-# The kernel tables are the same on every macOS from this one on.
-SIMULATED_MACOS = "13"
-SIMULATED_HOST = Host(chip=STAND_IN_CHIP, gpu=STAND_IN_GPU, macos=SIMULATED_MACOS)
 
 
 class Computer(NamedTuple):

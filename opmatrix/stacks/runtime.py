@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opmatrix.errors import EnvironmentBroken
+from opmatrix.model import STAND_IN_MACOS
 from opmatrix.paths import cache_dir
 from opmatrix.stacks.builds import digest
 from opmatrix.stacks.catalog import Stack
@@ -21,7 +22,7 @@ from opmatrix.stacks.emulation import (
     why_cannot_emulate,
 )
 from opmatrix.stacks.environments import build_environment, environment_digest, environment_dir, site_packages
-from opmatrix.stacks.host import SIMULATED_MACOS, this_machine, why_cannot_run
+from opmatrix.stacks.host import this_machine, why_cannot_run
 from opmatrix.stacks.locks import LINUX, lock_path
 from opmatrix.stacks.sealed import build_sealed
 from opmatrix.standin.compiler import LIBRARY, build_standin, source_files
@@ -178,7 +179,7 @@ def _table_dir(stack: Stack) -> Path:
 
 
 def _table(stack: Stack) -> str:
-    return table_text(stack.metal, stack.tensorflow, stack.python, SIMULATED_MACOS)
+    return table_text(stack.metal, stack.tensorflow, stack.python, STAND_IN_MACOS)
 
 
 def _source_digest() -> str:

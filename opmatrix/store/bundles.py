@@ -2,29 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from datetime import timedelta
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from opmatrix.errors import InputError
+from opmatrix.files import taking_turns
 from opmatrix.model import STORED_EVIDENCE
 from opmatrix.store.bundle.folder import update_folder
-from opmatrix.store.bundle.source import (
-    SUFFIX,
-    BundleSource,
-    PackedSource,
-    bundles_in,
-    open_bundle,
-    read_verified,
-)
+from opmatrix.store.bundle.reader import SUFFIX, bundles_in, read_bundle, read_verified
 from opmatrix.store.bundle.writer import write_bundle
-from opmatrix.store.clock import NotInTheFuture, time_from_now
 from opmatrix.store.reader import open_results
 from opmatrix.store.results import Results
-from opmatrix.store.sheet import DatedSetting, Sheet
-
-# Past this, one of two clocks is so wrong that somebody should look at it.
-_CLOCK_TOLERANCE = timedelta(days=2)
+from opmatrix.store.sharing import CLOCK_TOLERANCE, fit_to_share
+from opmatrix.store.sheet import Section, time_from_now
+from opmatrix.store.sqlite.copies import temporary_database
 
 
 def export_results(
@@ -37,19 +28,25 @@ def export_results(
 ) -> list[Path]:
     """Write one bundle, or with `by_stack` merge into a folder that holds a bundle for each stack.
 
-    Returns the bundles written.
+    Returns the bundles written. A file is replaced only if all its results are written again.
     """
+    target, stacks = Path(target), [stacks] if isinstance(stacks, str) else stacks
     if evidence not in (None, *STORED_EVIDENCE):
         raise InputError(f"unknown evidence {evidence!r}; stored results are {', '.join(STORED_EVIDENCE)}")
-    _check_target(target, by_stack)
+    if target.is_dir() and not by_stack:
+        raise InputError(f"{target} is a folder; name a file, or add --by-stack")
+    if by_stack and target.exists() and not target.is_dir():
+        raise InputError(f"{target} is not a folder, which --by-stack needs")
     with open_results(db) as everything:
-        results = everything.through(NotInTheFuture).only(stacks, evidence)
+        results = fit_to_share(everything.only(stacks, evidence))
         if not results.settings():
             held = dict.fromkeys(f"{one.stack} ({one.evidence})" for one in everything.settings())
             raise InputError(f"no results to export; stored: {', '.join(held) or 'none'}")
         if by_stack:
             return update_folder(target, results)
-        write_bundle(target, results)
+        with taking_turns(target.resolve().parent):
+            _refuse_to_lose(target, everything.only(stacks, evidence).merged_with(results))
+            write_bundle(target, results)
         return [target]
 
 
@@ -59,49 +56,64 @@ def import_bundles(paths: Sequence[Path], db: Path) -> int:
 
     results = read_arrivals(paths)
     with Database(db) as database:
-        return database.merge(_histories(results))
+        return database.merge(results.sections())
 
 
 def read_bundles(paths: Sequence[Path]) -> Results:
     """The checked and merged results of bundles, or of folders of them."""
-    return Results([source for _, source in _checked_sources(paths)])
+    return Results([temporary_database(section for _, section in _sections(paths))])
 
 
 def read_arrivals(paths: Sequence[Path]) -> Results:
     """`read_bundles` for results that are about to join a history."""
-    horizon = time_from_now(_CLOCK_TOLERANCE)
-    sources = []
-    for path, source in _checked_sources(paths):
-        if (newest := source.newest_time()) > horizon:
+    return Results([temporary_database(_not_in_the_future(_sections(paths)))])
+
+
+def _sections(paths: Sequence[Path]) -> Iterator[tuple[Path, Section]]:
+    for path in map(Path, [paths] if isinstance(paths, (str, Path)) else paths):
+        if not (files := bundles_in(path) if path.is_dir() else [path]):
+            raise InputError(f"{path} holds no bundle (*{SUFFIX})")
+        # The later sightings of a bundle from a results folder are in the file beside it.
+        verified = read_verified(files[0].parent, if_sound=not path.is_dir())
+        yield from ((file, section) for file in files for section in read_bundle(file, verified))
+
+
+def _not_in_the_future(sections: Iterable[tuple[Path, Section]]) -> Iterator[Section]:
+    horizon = time_from_now(CLOCK_TOLERANCE)
+    for path, (dated, sheets) in sections:
+        if (newest := max([dated.seen, *(sheet.seen[-1] for sheet in sheets)])) > horizon:
             raise InputError(
                 f"{path} holds results dated {newest}, in the future; check both machines' clocks"
             )
-        sources.append(NotInTheFuture(PackedSource(source)))
-    return Results(sources)
+        yield dated, sheets
 
 
-def _checked_sources(paths: Sequence[Path]) -> Iterator[tuple[Path, BundleSource]]:
-    for path in map(Path, paths):
-        if not path.is_dir():
-            # The later sightings of a bundle from a results folder are in the file beside it.
-            yield path, open_bundle(path, read_verified(path.parent, if_sound=True))
-            continue
-        if not (files := bundles_in(path)):
-            raise InputError(f"{path} holds no bundle (*{SUFFIX})")
-        verified = read_verified(path)
-        yield from ((file, open_bundle(file, verified)) for file in files)
+def _refuse_to_lose(target: Path, results: Results) -> None:
+    if not target.is_file() or not target.stat().st_size:
+        return
+    if target.name in read_verified(target.parent, if_sound=True):
+        raise InputError(
+            f"{target} is part of a history, so it is left alone; export to {target.parent} with --by-stack"
+        )
+    try:
+        kept = all(_holds_all_of(section, results) for section in read_bundle(target, {}))
+    except InputError as error:
+        raise InputError(f"{error}, so it is left alone; export to another file") from error
+    if not kept:
+        raise InputError(
+            f"{target} holds results that this export lacks, so it is left alone;"
+            " export to another file, or `opmatrix import` it first"
+        )
 
 
-def _histories(results: Results) -> Iterator[tuple[DatedSetting, list[Sheet]]]:
-    for dated in results.dated_settings():
-        yield dated, [sheet for sheets in results.sheets_by_probe(dated.setting) for sheet in sheets]
-
-
-def _check_target(target: Path, by_stack: bool) -> None:
-    if target.is_dir() and not by_stack:
-        raise InputError(f"{target} is a folder; name a file, or add --by-stack")
-    if by_stack and target.exists() and not target.is_dir():
-        raise InputError(f"{target} is not a folder, which --by-stack needs")
-    if target.is_file() and target.stat().st_size and not target.name.endswith(".gz"):
-        # Above all, `opmatrix export reports/matrix.sqlite` must not destroy the database.
-        raise InputError(f"{target} exists and is not named like a bundle (*{SUFFIX}), so it is left alone")
+def _holds_all_of(section: Section, results: Results) -> bool:
+    dated, sheets = section
+    held = {
+        (*one[:2], one.state): one.seen for history in results.histories(dated.setting) for one in history
+    }
+    return all(
+        (seen := held.get((*sheet[:2], sheet.state)))
+        and seen[0] <= sheet.seen[0]
+        and sheet.seen[-1] <= seen[-1]
+        for sheet in sheets
+    )

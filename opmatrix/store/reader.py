@@ -1,18 +1,17 @@
-"""Open the results that a command should read. Nothing here imports SQLAlchemy."""
+"""Open the results that a command should read. Nothing here imports SQLAlchemy, which outlasts a query."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from opmatrix import paths
-from opmatrix.store.bundle.source import folder_sources
 from opmatrix.store.results import Results
-from opmatrix.store.sqlite.source import open_source
+from opmatrix.store.sqlite.copies import open_database, open_shipped
 
-__all__ = ["Location", "Results", "locate", "open_results"]
+__all__ = ["Location", "Results", "locate", "open_results", "open_shipped_results"]
 
 
 class Location(NamedTuple):
@@ -24,14 +23,13 @@ class Location(NamedTuple):
     @contextmanager
     def open(self, copy: Path | None = None) -> Iterator[Results]:
         """With `copy`, the database is also written there exactly as it is read."""
-        shipped = folder_sources(self.shipped, own=True, cached=True) if self.shipped else []
-        if not self.database:
-            yield Results(shipped)
-            return
-        with open_source(self.database) as database:
-            if copy:
-                database.copy_to(copy)
-            yield Results([*shipped, database])
+        with ExitStack() as stack:
+            opened = [stack.enter_context(closing(open_shipped(self.shipped)))] if self.shipped else []
+            if self.database:
+                opened.append(stack.enter_context(closing(open_database(self.database))))
+                if copy:
+                    opened[-1].copy_to(copy)
+            yield Results(opened)
 
 
 def locate(db: Path | None) -> Location:
@@ -46,3 +44,9 @@ def open_results(db: Path | None = None) -> Iterator[Results]:
     """`db` alone; without it, the shipped results together with reports/matrix.sqlite if that exists."""
     with locate(db).open() as results:
         yield results
+
+
+@contextmanager
+def open_shipped_results() -> Iterator[Results]:
+    with closing(open_shipped(paths.shipped_results())) as shipped:
+        yield Results([shipped])

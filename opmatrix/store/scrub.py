@@ -21,14 +21,27 @@ _COMMON_WORDS = frozenset({
 _PATH_START = r"(?:(?<![\w.~>/-])|(?<=file://)|(?<=-[IL]))"
 _PATH_END = r"(?![\w-]|\.\w)"
 _NAME = r"""[^\s/\\"'<>:,;()\[\]]+"""
-_ENVIRONMENT = re.compile(r"""(?<![\w.~>/-])~?/[^\s"':<>]{0,400}?/site-packages/""")
+# A folder's name may hold spaces. Outside quotes, only the slash after it shows where it ends.
+_FOLDER = rf"(?:{_NAME}/+|[\w&+-]{{1,40}}(?: [\w&+()-]{{1,40}}){{1,4}}/+)"
+_ROOT = r"(?:~/|<tmp>/|/(?!/))"
+_PATH = re.compile(
+    rf"""(?<=["']){_ROOT}[^\n"':<>]{{1,1000}}(?=["'])"""
+    rf"""|(?:(?<![^\s"'`(\[{{=:,])|(?<=file://)|(?<=-[IL])){_ROOT}{_FOLDER}{{0,50}}{_NAME}/?"""
+    # Python quotes a relative path in a traceback, and in the error about a file.
+    r"""|(?:(?<=File ")|(?<=directory: '))[\w.][^\n"':<>/]{0,300}/[^\n"':<>]{1,1000}(?=["'])"""
+)
+# What only the system's own files and TensorFlow's devices are named.
+_NOT_PRIVATE = re.compile(
+    r"/(?:AppleInternal|System/Library|Library/(?:Caches/com\.apple|Developer)|usr/(?:bin|include|lib)|dev/null)\b"
+)
+_FILE_NAME = re.compile(r"(?<=/)[^/]+\.[A-Za-z]\w{0,10}\.?$")
 _HOME = re.compile(
     rf"{_PATH_START}(?:(?:/System/Volumes/Data|/Volumes/{_NAME}|/var|/mnt/\w)?/(?:Users|home)/"
     rf"(?:{_NAME}(?: [A-Z]\w{{0,30}}){{1,2}}(?=/)|{_NAME})|/root{_PATH_END})"
     rf"|\b[A-Za-z]:\\+Users\\+{_NAME}"
 )
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _MAC_TEMP = re.compile(r"(?:/private)?/var/folders/[\w+-]+/[\w+-]+")
-_PYTEST_TEMP = re.compile(r"pytest-of-[\w.-]+")
 # macOS names a machine after its owner: Annas-MacBook-Pro.local.
 _MAC_NAME = re.compile(
     r"(?<![\w.-])(?:[\w.-]{1,64}@)?"
@@ -37,12 +50,10 @@ _MAC_NAME = re.compile(
 
 
 def scrub(text: str) -> str:
-    """`text` without home folders, user names or host names. Scrubbing twice changes nothing more."""
+    """`text` without folder names, user names or host names. Scrubbing twice changes nothing more."""
     if not text:
         return text
-    text = scrub_paths(text)
-    if "/site-packages/" in text:
-        text = _ENVIRONMENT.sub("<env>/site-packages/", text)
+    text = scrub_paths(_COLOUR.sub("", text))
     if ".local" in text or "Mac" in text or "-MBP" in text:
         text = _MAC_NAME.sub("<host>", text)
     for name, pattern, placeholder in _own_names():
@@ -51,8 +62,16 @@ def scrub(text: str) -> str:
     return text
 
 
+def scrub_own_script(script: str) -> str:
+    """A user's source without their names. A variable that held one is renamed, so that it still runs."""
+    script = scrub_paths(script)
+    for _, pattern, placeholder in _own_names():
+        script = pattern.sub(placeholder.strip("<>").upper(), script)
+    return script
+
+
 def scrub_paths(text: str) -> str:
-    """The part of `scrub` that is safe for source code, where a user's name may also be a variable's."""
+    """The part of `scrub` that is safe for the catalogue's code, where a user's name may be a function's."""
     if not text.isascii():
         text = text.encode(errors="replace").decode()  # Lone surrogates cannot be printed.
     for folder, pattern, placeholder in _own_folders():
@@ -62,9 +81,19 @@ def scrub_paths(text: str) -> str:
         text = _HOME.sub("~", text)
     if "/var/folders/" in text:
         text = _MAC_TEMP.sub("<tmp>", text)
-    if "pytest-of-" in text:
-        text = _PYTEST_TEMP.sub("pytest-of-<user>", text)
-    return text
+    return _PATH.sub(_without_folders, text) if "/" in text else text
+
+
+def _without_folders(found: re.Match[str]) -> str:
+    path = found[0]
+    if "/site-packages/" in path:
+        return "<env>" + path[path.rindex("/site-packages/") :]
+    # One name after a slash is a device, such as /GPU:0, or a divisor.
+    if _NOT_PRIVATE.match(path) or path.rfind("/") == 0:
+        return path
+    if name := _FILE_NAME.search(path):
+        return path if path == f"~/{name[0]}" else f"<folder>/{name[0]}"
+    return "<path>"
 
 
 @lru_cache(maxsize=1)
@@ -88,7 +117,7 @@ def _own_names() -> list[tuple[str, re.Pattern[str], str]]:
     with suppress(KeyError, OSError):  # A container's user may have no name.
         names[getpass.getuser()] = "<user>"
     return [
-        (name.lower(), re.compile(rf"(?<!\w){re.escape(name)}(?!\w)", re.IGNORECASE), placeholder)
+        (name.lower(), re.compile(rf"(?<![a-z]){re.escape(name)}(?![a-z])", re.IGNORECASE), placeholder)
         for name, placeholder in names.items()
         if len(name) > 2 and name.lower() not in _COMMON_WORDS
     ]

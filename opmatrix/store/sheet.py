@@ -5,47 +5,38 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections import UserList
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta, timezone
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from opmatrix.model import (
-    EVIDENCE,
-    Case,
-    Evidence,
-    Host,
-    KernelTrace,
-    Outcome,
-    ProbeInfo,
-    Setting,
-    Workaround,
+from opmatrix.model import EVIDENCE, Case, Host, Outcome, ProbeInfo, Setting
+from opmatrix.store.encoding import (
+    Json,
+    canonical,
+    decode_workaround,
+    encode_about,
+    encode_outcomes,
+    encode_setting,
 )
-from opmatrix.store.scrub import scrub, scrub_paths
+from opmatrix.store.scrub import scrub_own_script, scrub_paths
 
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
-MAX_MESSAGE = 50_000
-_NAMES_A_DTYPE = re.compile(r"(?:^|-)(?:b?float|u?int|complex)\d+(?:-|$)")
-
-Json = dict[str, Any]
-canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
-_DECODER = json.JSONDecoder()
+# The part that holds how many of a sweep's calls agreed.
+SWEEP_COUNTS = "sweep"
 
 
-# Every stack has the same cases, so they are kept once.
-_shared_case = lru_cache(maxsize=1 << 15)(Case)
+def time_from_now(offset: timedelta = timedelta()) -> str:
+    return (datetime.now(timezone.utc) + offset).strftime(TIME_FORMAT)
 
 
-def row_key(text: str) -> str:
-    """Databases hold these keys, so the same text must give the same key in every version."""
+def time_after(time: str, offset: timedelta) -> str:
+    return (datetime.strptime(time, TIME_FORMAT) + offset).strftime(TIME_FORMAT)
+
+
+def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:24]
-
-
-def essence_of(outcome: Json) -> list[object]:
-    """The fields in which a change is a transition. Of the others, the latest values are kept."""
-    fields = [outcome.get(name) or None for name in ("status", "reason", "culprit", "culprit_dtype", "flaky")]
-    return [*fields, sorted(outcome.get("cpu_ops", ()))]
 
 
 class Place(NamedTuple):
@@ -71,89 +62,71 @@ class DatedSetting(NamedTuple):
         return bool(self.setting.packages), self.seen, canonical(encode_setting(self.setting))
 
 
-@dataclass
-class Sheet:
-    """One state of a probe. With no hash, it says that the probe (or a stack's error) is gone."""
+def setting_order(setting: Setting) -> tuple[object, ...]:
+    """Sorts settings by release, oldest first, and within a stack by evidence, strongest first."""
+    versions = (setting.metal, setting.tensorflow, setting.keras)
+    numbers = [[int(number) for number in re.findall(r"\d+", version)] for version in versions]
+    return (*numbers, setting.stack, EVIDENCE.index(setting.evidence), setting.host)
 
-    place: Place
+
+class Sheet(NamedTuple):
+    """One state of a probe. With no hash, it says that the probe (or a stack's error) is gone.
+
+    Most sheets are moved about unread, so their larger fields stay canonical JSON until they are needed.
+    """
+
     probe: str
+    # Empty for the probe's own cases. What a sweep adds is in other parts, each with a history of its own.
+    part: str
     hash: str
-    # Each distinct outcome once, with its "cases" as [variant, dtype, mode]; empty fields are left out.
-    outcomes: Sequence[Json]
-    # The probe's "apis", "excuse" and "workarounds".
-    about: Json
-    snippets: Mapping[str, str]
     seen: tuple[str, ...]
+    outcomes: str
+    about: str
+    # Each variant's script, compressed.
+    scripts: bytes
 
-    @cached_property
+    @property
     def state(self) -> str:
         """A digest that is equal for two sheets of a probe that differ only in details."""
-        essences = []
-        for outcome in self.outcomes:
-            fields = canonical(essence_of(outcome))
-            if "metalfix" in outcome:
-                fields += outcome["metalfix"]["status"]
-            essences += [(case, fields) for case in outcome["cases"]]
-        return row_key(canonical([self.hash, sorted(essences)]))
+        return _state(self.hash, self.outcomes)
 
-    def rank(self) -> tuple[str, str]:
-        """Of two in one state, the higher gives the details."""
-        return self.seen[-1], canonical([list(self.outcomes), self.about, dict(self.snippets)])
+    @property
+    def facts(self) -> Json:
+        """`about`, parsed. It is shared, so it must not be changed."""
+        return _parsed(self.about)
 
     def cases(self) -> Sequence[tuple[Case, Outcome]]:
-        outcomes = self.outcomes
-        return outcomes.cases if isinstance(outcomes, LazyOutcomes) else _cases(self.probe, outcomes)
+        return _cases(self.probe, self.outcomes)
 
     def info(self) -> ProbeInfo:
-        workarounds = tuple(map(decode_workaround, self.about.get("workarounds", ())))
-        apis = tuple(self.about.get("apis", ()))
-        ordinary = tuple(self.about.get("ordinary_apis", ()))
-        excuse = self.about.get("excuse")
-        tests, is_own = self.about.get("tests", {}), self.about.get("is_own", False)
+        facts = self.facts
         return ProbeInfo(
-            self.probe, self.hash, apis, excuse, workarounds, self.snippets, ordinary, tests, is_own
+            self.probe,
+            self.hash,
+            apis=tuple(facts.get("apis", ())),
+            excuse=facts.get("excuse"),
+            workarounds=tuple(map(decode_workaround, facts.get("workarounds", ()))),
+            snippets=Scripts(self.scripts),
+            ordinary_apis=tuple(facts.get("ordinary_apis", ())),
+            tests=facts.get("tests", {}),
+            is_own=facts.get("is_own", False),
+            agreeing_calls=facts.get("agreeing_calls", {}),
         )
 
 
-class LazyOutcomes(UserList[Json]):
-    """A sheet's outcomes, parsed on first use. `text` starts with their JSON."""
-
-    def __init__(self, probe: str, text: str) -> None:
-        self._probe, self._text = probe, text
-
-    @cached_property
-    def data(self) -> list[Json]:  # type: ignore[override]
-        return self._parsed()
-
-    @cached_property
-    def cases(self) -> list[tuple[Case, Outcome]]:
-        return _cases(self._probe, self._parsed())
-
-    def __iter__(self) -> Iterator[Json]:
-        return iter(self.data)
-
-    def _parsed(self) -> list[Json]:
-        return list(_DECODER.raw_decode(self._text)[0])
+# A setting with some of its sheets: what bundles and databases hand to each other.
+Section = tuple[DatedSetting, list[Sheet]]
 
 
-# Most probes have the same outcomes on many stacks, and so they are decoded and kept once.
-shared_outcomes = lru_cache(maxsize=2048)(LazyOutcomes)
+class Scripts(Mapping[str, str]):
+    """The scripts of some sheets. They are rarely read, so they are unpacked on first use."""
 
-
-def _cases(probe: str, outcomes: Iterable[Json]) -> list[tuple[Case, Outcome]]:
-    decoded = ((stored["cases"], Outcome.from_json(stored)) for stored in outcomes)
-    return [(_shared_case(probe, *case), outcome) for cases, outcome in decoded for case in cases]
-
-
-class LazySnippets(Mapping[str, str]):
-    """Snippets are most of the stored text and are rarely read, so they are unpacked on first use."""
-
-    def __init__(self, load: Callable[[], dict[str, str]]) -> None:
-        self._load = load
+    def __init__(self, *packed: bytes) -> None:
+        self._packed = packed
 
     @cached_property
     def _scripts(self) -> dict[str, str]:
-        return self._load()
+        return dict(pair for one in self._packed for pair in json.loads(zlib.decompress(one)).items())
 
     def __getitem__(self, variant: str) -> str:
         return self._scripts[variant]
@@ -165,95 +138,35 @@ class LazySnippets(Mapping[str, str]):
         return len(self._scripts)
 
 
-def make_sheet(
-    place: Place, info: ProbeInfo, outcomes: Iterable[tuple[Case, Outcome]], seen: Iterable[str]
-) -> Sheet:
+def pack_scripts(scripts: Mapping[str, str]) -> bytes:
+    return zlib.compress(canonical(scripts).encode())
+
+
+def make_sheet(info: ProbeInfo, outcomes: Iterable[tuple[Case, Outcome]], evidence: str, seen: str) -> Sheet:
     """Scrubbed, and in an order that does not depend on the caller's."""
-    snippets = {variant: scrub_paths(script) for variant, script in sorted(info.snippets.items())}
-    stored = encode_outcomes(outcomes, place.evidence)
-    return Sheet(place, info.id, info.hash, stored, encode_about(info), snippets, tuple(seen))
+    scrubbed = scrub_own_script if info.is_own else scrub_paths
+    scripts = pack_scripts({variant: scrubbed(script) for variant, script in info.snippets.items()})
+    stored = canonical(encode_outcomes(outcomes, evidence))
+    # The end of a probe is the same sheet in every format.
+    about = canonical(encode_about(info) if info.hash else {})
+    return Sheet(info.id, "", info.hash, (seen,), stored, about, scripts)
 
 
-def encode_outcomes(outcomes: Iterable[tuple[Case, Outcome]], evidence: str) -> list[Json]:
-    groups: dict[str, Json] = {}
-    group_of: dict[int, Json] = {}
-    for case, outcome in sorted(outcomes, key=lambda pair: pair[0]):
-        if id(outcome) not in group_of:
-            fields = _encode_outcome(outcome, evidence)
-            group_of[id(outcome)] = groups.setdefault(canonical(fields), {**fields, "cases": []})
-        group_of[id(outcome)]["cases"].append(list(case[1:]))
-    return list(groups.values())
+def histories(sheets: Iterable[Sheet]) -> list[list[Sheet]]:
+    """The sheets of each probe and part, in that order. Those that share a state are joined."""
+    groups: dict[tuple[str, str], list[Sheet]] = {}
+    for sheet in sheets:
+        groups.setdefault(sheet[:2], []).append(sheet)
+    return [combine(groups[key]) for key in sorted(groups)]
 
 
-def encode_about(info: ProbeInfo) -> Json:
-    workarounds = list(map(_encode_workaround, info.workarounds))
-    excuse = info.excuse and scrub_paths(info.excuse)
-    names = {"apis": list(info.apis), "ordinary_apis": list(info.ordinary_apis)}
-    origin = {"tests": dict(info.tests), "is_own": info.is_own}
-    return _filled({**names, **origin, "excuse": excuse, "workarounds": workarounds})
-
-
-def decode_workaround(entry: Json) -> Workaround:
-    """Results of opmatrix 0.1 lack `changes_dtype`. They say it by a name such as "workaround-float32"."""
-    changes_dtype = entry.get("changes_dtype", bool(_NAMES_A_DTYPE.search(entry["variant"])))
-    return Workaround(entry["variant"], entry["advice"], tuple(entry["mends"]), changes_dtype)
-
-
-def _encode_workaround(workaround: Workaround) -> Json:
-    entry: Json = {
-        "variant": workaround.variant,
-        "advice": scrub_paths(workaround.advice),
-        "mends": list(workaround.mends),
-    }
-    if decode_workaround(entry).changes_dtype != workaround.changes_dtype:
-        entry["changes_dtype"] = workaround.changes_dtype
-    return entry
-
-
-def _encode_outcome(outcome: Outcome, evidence: str) -> Json:
-    message = scrub(outcome.message)
-    if len(message) > MAX_MESSAGE:
-        kept = MAX_MESSAGE // 2 - 10
-        message = f"{message[:kept]}\n[...]\n{message[-kept:]}"
-    metrics = {
-        name: value
-        for name, value in outcome.metrics.items()
-        # A simulation's timings say nothing about a Mac, and JSON has no NaN or infinity.
-        if (evidence == Evidence.MEASURED or not name.endswith("_ms")) and abs(value) < float("inf")
-    }
-    lists = {name: list(value) for name, value in vars(outcome).items() if type(value) is tuple}
-    lists["proof"] = [_encode_trace(trace) for trace in outcome.proof]
-    fixed = outcome.metalfix and _filled(
-        {
-            **vars(outcome.metalfix),
-            "mends": list(outcome.metalfix.mends),
-            "message": scrub(outcome.metalfix.message),
-        }
-    )
-    return _filled({**vars(outcome), **lists, "message": message, "metrics": metrics, "metalfix": fixed})
-
-
-def _encode_trace(trace: KernelTrace) -> Json:
-    return {
-        "kernel": trace.kernel,
-        "node": scrub_paths(trace.node),
-        "attributes": {name: scrub_paths(text) for name, text in trace.attributes.items()},
-        "inputs": list(map(scrub_paths, trace.inputs)),
-        "operations": list(map(scrub_paths, trace.operations)),
-    }
-
-
-def _filled(fields: Json) -> Json:
-    return {name: value for name, value in fields.items() if value}
-
-
-def combine(sheets: Sequence[Sheet]) -> list[Sheet]:
-    """Join the sheets of one place and probe that share a state, in order of first sighting.
+def combine(sheets: list[Sheet]) -> list[Sheet]:
+    """Join the sheets of one history that share a state, in order of first sighting.
 
     No time is dropped, which is what makes merging idempotent and independent of order.
     """
-    if len(sheets) == 1:
-        return list(sheets)
+    if len(sheets) <= 1:
+        return sheets
     if len({sheet.hash for sheet in sheets}) == len({sheet.seen[0] for sheet in sheets}) == len(sheets):
         # Their states differ and break no tie, so their outcomes need not be read.
         return sorted(sheets, key=lambda sheet: sheet.seen[0])
@@ -261,31 +174,42 @@ def combine(sheets: Sequence[Sheet]) -> list[Sheet]:
     for sheet in sheets:
         other = joined.setdefault(sheet.state, sheet)
         if other is not sheet:
-            tied = sheet.seen[-1] == other.seen[-1]
-            latest = max(sheet, other, key=Sheet.rank if tied else lambda one: (one.seen[-1], ""))
-            joined[sheet.state] = replace(latest, seen=tuple(sorted({*sheet.seen, *other.seen})))
+            seen = tuple(sorted({*sheet.seen, *other.seen}))
+            joined[sheet.state] = max(sheet, other, key=_rank)._replace(seen=seen)
     return sorted(joined.values(), key=lambda sheet: (sheet.seen[0], sheet.state))
 
 
-def encode_setting(setting: Setting) -> Json:
-    return {**vars(setting), "host": vars(setting.host), "packages": dict(setting.packages)}
+def essence_of(outcome: Json) -> list[object]:
+    """The fields in which a change is a transition. Of the others, the latest values are kept."""
+    fields = [outcome.get(name) or None for name in ("status", "reason", "culprit", "culprit_dtype", "flaky")]
+    return [*fields, sorted(outcome.get("cpu_ops", ()))]
 
 
-def decode_setting(fields: Json) -> Setting:
-    """Fields that this version does not know are ignored."""
-    host = Host(*(fields["host"][name] for name in ("chip", "gpu", "macos", "arch")))
-    stack, metal, tensorflow, keras = (fields[name] for name in ("stack", "metal", "tensorflow", "keras"))
-    return Setting(stack, metal, tensorflow, keras, Evidence(fields["evidence"]), host, fields["packages"])
+def _rank(sheet: Sheet) -> tuple[object, ...]:
+    """Of two in one state, the higher gives the details. A copy without its scripts never does."""
+    return sheet.seen[-1], len(sheet.scripts), sheet.outcomes, sheet.about, sheet.scripts
 
 
-def scrubbed_setting(setting: Setting) -> Setting:
-    host = Host(**{name: scrub_paths(value) for name, value in vars(setting.host).items()})
-    packages = {name: scrub_paths(version) for name, version in setting.packages.items()}
-    return replace(setting, host=host, packages=packages)
+@lru_cache(maxsize=2048)
+def _state(probe_hash: str, outcomes: str) -> str:
+    essences = []
+    for outcome in json.loads(outcomes):
+        fields = canonical(essence_of(outcome)) + outcome.get("metalfix", {}).get("status", "")
+        essences += [(case, fields) for case in outcome["cases"]]
+    return digest(canonical([probe_hash, sorted(essences)]))
 
 
-def setting_order(setting: Setting) -> tuple[object, ...]:
-    """Sorts settings by release, oldest first, and within a stack by evidence, strongest first."""
-    versions = (setting.metal, setting.tensorflow, setting.keras)
-    numbers = [[int(number) for number in re.findall(r"\d+", version)] for version in versions]
-    return (*numbers, setting.stack, EVIDENCE.index(setting.evidence), setting.host)
+# Most probes have the same outcomes on many stacks, and so they are decoded and kept once.
+@lru_cache(maxsize=2048)
+def _cases(probe: str, outcomes: str) -> list[tuple[Case, Outcome]]:
+    decoded = ((stored["cases"], Outcome.from_json(stored)) for stored in json.loads(outcomes))
+    found = [(_shared_case(probe, *case), outcome) for cases, outcome in decoded for case in cases]
+    return sorted(found, key=lambda pair: pair[0])
+
+
+@lru_cache(maxsize=4096)
+def _parsed(about: str) -> Json:
+    return dict(json.loads(about))
+
+
+_shared_case = lru_cache(maxsize=1 << 15)(Case)

@@ -1,14 +1,21 @@
-"""From the sheets of one place and probe to each case's transitions."""
+"""From the sheets of one history to each case's past, and to the one definition of what is current.
+
+A case's current result is its latest, with two exceptions. An `error` leaves an earlier verdict of the same
+test standing. A flaky mark stays until the case has had one outcome for a week.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 from itertools import groupby
 from typing import NamedTuple
 
-from opmatrix.model import Case, Outcome, Result, Setting
-from opmatrix.store.sheet import Sheet, essence_of
+from opmatrix.model import Case, Outcome, Reason, Result, Setting, Status, same_test
+from opmatrix.store.sheet import Sheet, essence_of, time_after
+
+STEADY_FOR = timedelta(days=7)
 
 
 class Span(NamedTuple):
@@ -42,26 +49,69 @@ def thinned(sheets: Sequence[Sheet]) -> list[Sheet]:
     ends: dict[int, set[str]] = {id(sheet): set() for sheet in sheets}
     for span in spans(sheets):
         ends[id(span.sheet)] |= {span.first, span.last}
-    return [replace(sheet, seen=tuple(sorted(ends[id(sheet)]))) for sheet in sheets]
+    return [sheet._replace(seen=tuple(sorted(ends[id(sheet)]))) for sheet in sheets]
+
+
+def past_matters(sheets: Sequence[Sheet]) -> bool:
+    """False if the latest sheet alone says what is current. It is quick, since nothing is parsed."""
+    return len(sheets) > 1 and (
+        '"status":"error"' in latest(sheets).outcomes or any('"flaky":true' in s.outcomes for s in sheets)
+    )
 
 
 def transitions(sheets: Sequence[Sheet], setting: Setting) -> tuple[list[Result], list[Result]]:
-    """The results that have ended, and those that are current."""
+    """The results that are not current, and those that are. The latter are in the order of their cases."""
     ended: list[Result] = []
-    current: dict[Case, Result] = {}
+    newest: dict[Case, Result] = {}
     for sheet, first, last in spans(sheets):
-        before, current = current, {}
-        workarounds = {entry["variant"] for entry in sheet.about.get("workarounds", ())}
+        before, newest = newest, {}
+        workarounds = {entry["variant"] for entry in sheet.facts.get("workarounds", ())}
+        tests, probe_hash = sheet.facts.get("tests", {}), sheet.hash
         for case, outcome in sheet.cases():
-            since = first
+            since, variant = first, case.variant
             if case in before and _is_same(before[case].outcome, outcome):
                 since = before.pop(case).first_seen
-            test = sheet.about.get("tests", {}).get(case.variant, "")
-            current[case] = Result(
-                case, setting, outcome, sheet.hash, since, last, case.variant in workarounds, test
+            newest[case] = Result(
+                case,
+                setting,
+                outcome,
+                probe_hash,
+                since,
+                last,
+                variant in workarounds,
+                tests.get(variant, ""),
             )
         ended += before.values()
-    return ended, list(current.values())
+    if not past_matters(sheets):
+        return ended, list(newest.values())
+    pasts: dict[Case, list[Result]] = {}
+    for result in ended:
+        pasts.setdefault(result.case, []).append(result)
+    current = [_take_current(result, pasts.setdefault(case, [])) for case, result in newest.items()]
+    return [result for past in pasts.values() for result in past], current
+
+
+def _take_current(newest: Result, past: list[Result]) -> Result:
+    """A verdict that stands leaves `past`, and the error after it takes its place there."""
+    verdicts = [one for one in (*past, newest) if one.outcome.status != Status.ERROR and _holds(one, newest)]
+    if not verdicts:
+        return newest
+    current = verdicts[-1]
+    if current is not newest:
+        past[:] = [*(one for one in past if one is not current), newest]
+        current = replace(current, later_error=newest.outcome)
+    for one in reversed(verdicts):
+        if one.outcome.flaky:
+            return replace(current, outcome=replace(current.outcome, flaky=True))
+        if one.last_seen >= time_after(one.first_seen, STEADY_FOR):
+            break
+    return current
+
+
+def _holds(earlier: Result, newest: Result) -> bool:
+    # Results without a test hash were judged before a probe's own mistakes were looked for.
+    is_exposed = newest.outcome.reason == Reason.PROBE and newest.test_hash and not earlier.test_hash
+    return same_test(earlier, newest) and not is_exposed
 
 
 def _is_same(one: Outcome, other: Outcome) -> bool:

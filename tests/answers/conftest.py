@@ -1,10 +1,9 @@
 import pytest
 
-from opmatrix import paths
-from opmatrix.store.bundle.source import folder_sources
-from opmatrix.store.results import Results
+from opmatrix.store.reader import open_shipped_results
 
 
 @pytest.fixture(scope="session")
 def shipped():
-    return Results(folder_sources(paths.shipped_results(), own=True))
+    with open_shipped_results() as results:
+        yield results

@@ -107,7 +107,7 @@ def test_query_json_and_filters(run):
         "stack": "1.2.0",
         "metal": "1.2.0",
         "tensorflow": default_stack("1.2.0").tensorflow,
-        "host": "simulated, stand-in, macOS 13",
+        "host": "simulated, stand-in, macOS 15",
         "evidence": "simulated",
         "status": "fail",
         "reason": "colocation",

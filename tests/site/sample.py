@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from opmatrix.model import (
     PARAVIRTUAL_GPU,
+    SIMULATED_HOST,
     Case,
     Host,
     KernelTrace,
@@ -14,7 +15,6 @@ from opmatrix.model import (
     Workaround,
 )
 from opmatrix.stacks.catalog import stack_by_id
-from opmatrix.stacks.host import SIMULATED_HOST
 from opmatrix.store.sqlite.database import Database
 
 STACKS = ("0.5.0", "0.5.1", "1.1.0", "1.2.0")

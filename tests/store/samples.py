@@ -1,18 +1,32 @@
 """Made-up results. The "measured" ones exist only here."""
 
 from dataclasses import replace
+from pathlib import Path
 
-from opmatrix.model import Case, Host, KernelTrace, MetalfixResult, Outcome, ProbeInfo, Result, Setting
+from opmatrix.model import (
+    EMULATED_HOST,
+    SIMULATED_HOST,
+    Case,
+    Host,
+    KernelTrace,
+    MetalfixResult,
+    Outcome,
+    ProbeInfo,
+    Result,
+    Setting,
+)
 from opmatrix.store.bundles import export_results, read_bundles
 from opmatrix.store.reader import open_results
 from opmatrix.store.sqlite.database import Database
 
+FIXTURES = Path(__file__).with_name("fixtures")
 M1 = Host("Apple M1", "Apple M1", "13.6")
 M4 = Host("Apple M4", "Apple M4", "15.1")
-SIMULATED = Host("simulated", "stand-in", "13")
+SIMULATED = SIMULATED_HOST
 
 PASS = Outcome("pass", gpu_ops=("Abs",))
 FALLBACK = Outcome("fallback", "no-kernel", cpu_ops=("Abs",))
+ERROR = Outcome("error", "environment", message="out of memory")
 FAIL = Outcome("fail", "colocation", "RngReadAndSkip", "int64", message="Cannot assign a device")
 
 
@@ -22,7 +36,7 @@ def setting(stack="1.2.0", host=M1, packages=None):
     return Setting(stack, stack.partition("-")[0], "2.18.0", "3.8.0", evidence, host, packages)
 
 
-EMULATED = replace(setting(host=SIMULATED), evidence="emulated")
+EMULATED = replace(setting(host=EMULATED_HOST), evidence="emulated")
 TRACE = KernelTrace("_FusedMatMul", {"T": "float32"}, ("float32[2,3]",), ("%2 = addition(%0, %1)",), "dense")
 PROVEN = Outcome(
     "fail", "wrong-result", "_FusedMatMul", "float32",

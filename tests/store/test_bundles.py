@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,8 @@ FIXTURES = Path(__file__).with_name("fixtures")
 BUNDLE = FIXTURES / "format-1.jsonl.gz"
 PACKED = BUNDLE.read_bytes()
 TEXT = gzip.decompress(PACKED)
+# What it is when it is written again.
+REWRITTEN = TEXT.replace(b'"version":1', b'"version":3').replace(b'"macos":"13"', b'"macos":"15"')
 QUICK = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 
 
@@ -71,18 +74,6 @@ def test_format_2_still_opens(tmp_path, kind):
     else:
         import_bundles([FIXTURES / "format-2.jsonl.gz"], database)
     assert [(one.setting, one.outcome) for one in current(database)] == [(EMULATED, PROVEN)]
-
-
-def test_only_a_bundle_with_emulated_results_needs_format_2(tmp_path):
-    def version():
-        return json.loads(gzip.decompress(exported(tmp_path / "a.sqlite").read_bytes()).splitlines()[0])[
-            "version"
-        ]
-
-    record(tmp_path / "a.sqlite", 1, PASS)
-    assert version() == 1
-    record(tmp_path / "a.sqlite", 1, PROVEN, where=EMULATED)
-    assert version() == 2
 
 
 def test_a_round_trip_gives_the_same_bytes_and_keeps_hosts_apart(tmp_path):
@@ -121,10 +112,11 @@ def test_a_database_and_its_bundle_give_the_newest_api_names(tmp_path):
         assert stored.apis() == read_bundles([exported(tmp_path / "a.sqlite")]).apis() == expected
 
 
-def test_a_database_and_its_bundle_find_the_same_probes_without_parsing(tmp_path):
+def test_a_database_and_its_bundle_find_the_same_probes_by_their_index(tmp_path):
     database, odd = tmp_path / "a.sqlite", 'layers/"é'
+    named = replace(FAIL, message="Cannot assign a device for operation model/dense/ReadVariableOp_1: no")
     for stack, probe, outcome in [
-        ("0.5.0", "ops/Abs", FAIL), ("0.5.0", "ops/Sin", FALLBACK), ("0.5.0", odd, FAIL),
+        ("0.5.0", "ops/Abs", named), ("0.5.0", "ops/Sin", FALLBACK), ("0.5.0", odd, named),
         ("1.2.0", "ops/Cos", PASS), ("1.2.0", "ops/Tan", FAIL),
     ]:  # fmt: skip
         record(database, 1, outcome, probe, setting(stack))
@@ -133,8 +125,8 @@ def test_a_database_and_its_bundle_find_the_same_probes_without_parsing(tmp_path
             assert results.probes_blaming("RngReadAndSkip") == {"ops/Abs", odd, "ops/Tan"}
             assert results.probes_blaming("RngReadAndSkip", ["0.5.0"]) == {"ops/Abs", odd}
             assert results.probes_blaming("Abs") == results.probes_blaming("RngRead") == set()
-            assert results.probes_quoting("assign a", "colocation", ["0.5.0"]) == {"ops/Abs", odd}
-            assert results.probes_quoting("assign a", "no-kernel") == set()
+            assert results.probes_quoting("ReadVariableOp", "colocation", ["0.5.0"]) == {"ops/Abs", odd}
+            assert results.probes_quoting("ReadVariableOp", "no-kernel") == set()
             assert results.probe_ids(mentioning="Abs") == {"ops/Sin", "ops/Cos"}
             assert results.probe_ids(["1.2.0"], mentioning="Abs") == {"ops/Cos"}
 
@@ -143,7 +135,7 @@ def test_a_database_and_its_bundle_find_the_same_probes_without_parsing(tmp_path
 def nights(tmp_path_factory):
     """Bundles from separate databases of one kind of Mac, which disagree, some in the same second."""
     folder = tmp_path_factory.mktemp("nights")
-    other_text = Outcome(**{**vars(FAIL), "message": "other words"})
+    other_text = replace(FAIL, message="other words")
     runs = [[(1, PASS)], [(2, FAIL)], [(3, PASS)], [(4, FAIL)], [(4, other_text)], [(4, PASS)]]
     runs += [[(1, PASS), (5, PASS)], [(2, PASS), (3, FAIL), (6, FAIL)]]
     for index, run in enumerate(runs):
@@ -176,7 +168,7 @@ UNSOUND = {
     "line lost": (edited(TEXT.splitlines(True)[-2], b""), "added or lost"),
     "bad checksum": (PACKED[:-8] + bytes(8), "damaged"),
     "two joined": (PACKED + PACKED, "after the last line"),
-    "newer": (edited(b'"version":1', b'"version":3'), "format 3, newer"),
+    "newer": (edited(b'"version":1', b'"version":4'), "format 4, newer"),
     "foreign": (gzip.compress(b'{"name": "x"}\n'), "not an opmatrix bundle"),
     "database": ((FIXTURES / "format-1.sqlite").read_bytes(), "not an opmatrix bundle"),
     "zip": (b"PK\x03\x04...", "unzip it"),
@@ -226,7 +218,7 @@ def test_limits_of_size(monkeypatch, limit):
 def test_ordinary_variants_give_the_same_results(tmp_path, content):
     (tmp_path / "variant").write_bytes(content)
     write_bundle(tmp_path / "again.gz", read_bundles([tmp_path / "variant"]))
-    assert gzip.decompress((tmp_path / "again.gz").read_bytes()) == TEXT
+    assert gzip.decompress((tmp_path / "again.gz").read_bytes()) == REWRITTEN
 
 
 def test_import_scrubs(tmp_path):
@@ -286,7 +278,7 @@ def test_the_commands(tmp_path):
 
     assert opmatrix("import", BUNDLE).returncode == 0
     assert opmatrix("export", "out.gz", "--db", "reports/matrix.sqlite", "--metal", "1.2.0").returncode == 0
-    assert gzip.decompress((tmp_path / "out.gz").read_bytes()) == TEXT
+    assert gzip.decompress((tmp_path / "out.gz").read_bytes()) == REWRITTEN
     refused = opmatrix("import", "absent.gz")
     assert refused.returncode == 2
     assert refused.stderr == "opmatrix: cannot read absent.gz: No such file or directory\n"

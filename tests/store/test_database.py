@@ -13,16 +13,17 @@ from opmatrix import paths
 from opmatrix.errors import InputError
 from opmatrix.model import STACK_CASE, Outcome, ProbeInfo, Workaround
 from opmatrix.store.bundles import export_results, import_bundles, read_bundles
+from opmatrix.store.encoding import decode_workaround
 from opmatrix.store.reader import open_results
-from opmatrix.store.sheet import decode_workaround
 from opmatrix.store.sqlite import schema
 from opmatrix.store.sqlite.connection import MIGRATIONS
 from opmatrix.store.sqlite.database import Database
 from opmatrix.store.sqlite.machine import platform_uuid
-from opmatrix.store.sqlite.source import REVISION
+from opmatrix.store.sqlite.snapshot import REVISION
 from tests.store.samples import (
     FAIL,
     FALLBACK,
+    FIXTURES,
     M4,
     PASS,
     SIMULATED,
@@ -43,11 +44,13 @@ def db(tmp_path):
     return tmp_path / "odd ?#% name.sqlite"
 
 
-def test_migrations_give_the_schema(tmp_path):
-    Database(tmp_path / "new.sqlite").close()
-    engine = create_engine(f"sqlite:///{tmp_path}/new.sqlite")
+def test_migrations_give_the_schema_of_a_new_database(tmp_path):
+    Database(shutil.copy(FIXTURES / "format-1.sqlite", tmp_path / "old.sqlite")).close()
+    engine = create_engine(f"sqlite:///{tmp_path}/old.sqlite")
+    # Alembic leaves its own table out of the comparison.
+    others = {"include_object": lambda _, name, *__: name != schema.version.name}
     with engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+        assert compare_metadata(MigrationContext.configure(connection, opts=others), schema.metadata) == []
     engine.dispose()
     assert ScriptDirectory(str(MIGRATIONS)).get_current_head() == REVISION
 
@@ -114,7 +117,7 @@ def test_cases_and_probes_that_are_gone_stop_being_current(db):
         database.record(setting(), ABS, {case(): PASS, case(dtype="bool"): FAIL})
         database.record(setting(), ABS, {case(): PASS})
         database.record(setting(), ProbeInfo("ops/TPU", "h", excuse="TPU only"), {})
-        database.retire_others(setting(), ["ops/Abs", "ops/TPU"])
+        database.retire(setting(), ["ops/Gone"])
         assert set(database.done(setting(), "")) == {"ops/Abs", "ops/TPU"}
         assert database.done(setting(), "lock") == {}
     with open_results(db) as results:

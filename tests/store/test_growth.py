@@ -60,9 +60,9 @@ def test_a_year_of_runs_does_not_grow_the_database(tmp_path, nights):
 
 
 def test_imported_nights_share_one_list_of_times(tmp_path):
-    source, database, sizes = tmp_path / "source.sqlite", tmp_path / "a.sqlite", []
+    database, sizes = tmp_path / "a.sqlite", []
     for number in range(12):
-        source.unlink(missing_ok=True)
+        source = tmp_path / f"{number}.sqlite"
         night(source, number, probes=30)
         import_bundles([exported(source)], database)
         sizes.append(database.stat().st_size)

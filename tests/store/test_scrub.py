@@ -29,15 +29,23 @@ def identity(monkeypatch):
     [
         ('File "/Users/anna/train.py", line 3', 'File "~/train.py", line 3'),
         ("/Users/Anna Lee/x.py and /home/bob.k/y.py", "~/x.py and ~/y.py"),
-        ("file:///Users/zoë/x", "file://~/x"),
-        ("/System/Volumes/Data/Users/anna/x /root/.cache", "~/x ~/.cache"),
-        ("PATH=/usr/bin:/home/anna/bin -I/home/anna/include", "PATH=/usr/bin:~/bin -I~/include"),
+        ('File "/Users/anna/Fraud Model, v2/probes/a b.py", line 3', 'File "<folder>/a b.py", line 3'),
+        ("(defined at /data/Fraud Model/a.py:12) and more", "(defined at <folder>/a.py:12) and more"),
+        ("No such file or directory: '/scratch/fraud'", "No such file or directory: '<path>'"),
+        ("No such file or directory: 'fraud/w.npy'", "No such file or directory: '<folder>/w.npy'"),
+        ('File "fraud/probes/a.py", line 1', 'File "<folder>/a.py", line 1'),
+        ("cannot read ~/fraud/w.npy.", "cannot read <folder>/w.npy."),
+        ("file:///Users/zoë/fraud/x.csv", "file://<folder>/x.csv"),
+        ("/System/Volumes/Data/Users/anna/x /root/.cache", "<path> <path>"),
+        ("PATH=/usr/bin:/home/anna/bin -I/home/anna/include", "PATH=/usr/bin:<path> -I<path>"),
         ("/opt/anna-env/lib/python3.9/site-packages/keras/a.py", "<env>/site-packages/keras/a.py"),
         ("/Users/anna/v/lib/site-packages/a.py", "<env>/site-packages/a.py"),
-        ("/private/var/folders/zz/k_4x0000gn/T/a.py", "<tmp>/T/a.py"),
-        ("/tmp/pytest-of-anna/pytest-1", "/tmp/pytest-of-<user>/pytest-1"),
+        ("/private/var/folders/zz/k_4x0000gn/T/a.py", "<folder>/a.py"),
+        ("/tmp/pytest-of-anna/pytest-1", "<path>"),
+        ("table mkowalski_data on x_lab-seven2", "table <user>_data on x_<host>2"),
+        ("\x1b[1mException\x1b[0m", "Exception"),
         ("anna@Annas-MacBook-Pro.local: no route to build-box.local", "<host>: no route to <host>"),
-        ("/srv/people/mkowalski/a by MKowalski on lab-seven", "~/a by <user> on <host>"),
+        ("/srv/people/mkowalski/a.py by MKowalski on lab-seven", "~/a.py by <user> on <host>"),
         ("hostname: lab-seven.example.org", "hostname: <host>"),
         (f"{PACKAGE}/worker/api.py", "<opmatrix>/opmatrix/worker/api.py"),
         ("bad \udcff byte", "bad ? byte"),
@@ -53,16 +61,18 @@ def test_tensorflows_own_words_are_kept(identity, user):
     identity(user, "localhost")
     text = (
         "2 root error(s) found. adam/Cast model/home/Relu /job:localhost/device:GPU:0 threading.local /rooted"
+        " '/job:localhost/replica:0/task:0/device:GPU:0' '/gpu:0' x /2 https://example.org/a/b"
+        " /AppleInternal/Library/MPSGraph.mm:12 tensorflow/core/framework/op.cc:3"
     )
     assert scrub(text) == text
 
 
 def test_code_keeps_a_variable_named_like_the_user():
-    assert scrub_paths("mkowalski = open('/Users/mkowalski/a')") == "mkowalski = open('~/a')"
+    assert scrub_paths("mkowalski = open('/Users/mkowalski/a.py')") == "mkowalski = open('~/a.py')"
 
 
 def test_neither_database_nor_bundle_holds_a_name(tmp_path):
-    database = record(tmp_path / "a.sqlite", 1, replace(FAIL, message="/Users/anna/x mkowalski@lab-seven"))
+    database = record(tmp_path / "a.sqlite", 1, replace(FAIL, message="/Users/anna/x.py mkowalski@lab-seven"))
     for stored in (database.read_bytes(), gzip.decompress(exported(database).read_bytes())):
-        assert b"~/x <user>@<host>" in stored
+        assert b"~/x.py <user>@<host>" in stored
         assert not any(name in stored for name in (b"anna", b"mkowalski", b"lab-seven"))

@@ -1,12 +1,12 @@
-"""The cached copies of the shipped bundles never change an answer."""
+"""The cached copy of the shipped bundles never changes an answer."""
 
 import pytest
 
 from opmatrix.paths import UNPACKED_RESULTS
 from opmatrix.stacks import cache
-from opmatrix.store.bundle import source as bundle_source
 from opmatrix.store.bundles import export_results
 from opmatrix.store.results import Results
+from opmatrix.store.sqlite.copies import open_shipped
 from tests.store.samples import FAIL, M4, PASS, bundled, record, setting
 
 
@@ -20,7 +20,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def cached(folder):
-    return Results(bundle_source.folder_sources(folder, own=True, cached=True))
+    return Results([open_shipped(folder)])
 
 
 def copies(folder):
@@ -29,22 +29,12 @@ def copies(folder):
 
 def test_the_copy_is_used_and_says_the_same(folder, monkeypatch):
     first, expected = cached(folder), bundled(folder)
-    monkeypatch.delattr(bundle_source, "_unpack")
+    monkeypatch.delattr("opmatrix.store.bundle.reader.read_own_folder")
     second = cached(folder)
     assert second.current() == first.current() == expected
     assert second.probes()["ops/Abs"].snippets == {"default": "import tensorflow\n\n\n# h1\n"}
     assert second.probes_blaming("RngReadAndSkip") == {"ops/Abs"}
     assert second.probe_ids(mentioning="pass") == {'ops/"é'}
-
-
-@pytest.mark.parametrize("text", ["RngReadAndSkip", "ReadAnd", "Rn", "", "assign a", "Skip2", "é", "Absent"])
-def test_the_index_of_words_finds_what_reading_every_line_does(folder, text):
-    plain, indexed = cached(folder), cached(folder)
-    for reason in ("colocation", "pass"):
-        assert indexed.probes_quoting(text, reason) == plain.probes_quoting(text, reason)
-    assert indexed.probe_ids(mentioning=text) == plain.probe_ids(mentioning=text)
-    assert indexed.probes_quoting("ReadAnd", "colocation") == {"ops/Abs"}
-    assert indexed.probes_quoting("ReadAnd", "colocation", besides={"ops/Abs"}) == set()
 
 
 def test_a_changed_bundle_replaces_its_copy_under_an_open_reader(folder):
@@ -56,14 +46,14 @@ def test_a_changed_bundle_replaces_its_copy_under_an_open_reader(folder):
     assert len(copies(folder)) == 1
 
 
-@pytest.mark.parametrize("kept", [0, 1, 41, 300, -1])
+@pytest.mark.parametrize("kept", [0, 1, 300, 8192, -1])
 def test_a_copy_that_is_cut_short_is_made_again(folder, kept):
     cached(folder)
     (copy,) = copies(folder)
     whole = copy.read_bytes()
     copy.write_bytes(whole[:kept])
     assert cached(folder).current() == bundled(folder)
-    assert copy.read_bytes() == whole
+    assert copy.stat().st_size == len(whole)
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(folder):

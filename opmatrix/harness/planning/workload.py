@@ -18,7 +18,7 @@ from opmatrix.harness.process.evidence import StackBroken
 from opmatrix.harness.process.limits import default_workers
 from opmatrix.harness.process.plan import Item, Plan
 from opmatrix.logs import is_verbose
-from opmatrix.model import Evidence, ProbeInfo, Setting
+from opmatrix.model import EMULATED_HOST, Evidence, ProbeInfo, Setting
 from opmatrix.stacks.catalog import Stack, newest_stack, select_stacks
 from opmatrix.stacks.host import current_host
 
@@ -147,4 +147,4 @@ def _setting(stack: Stack, options: RunOptions, manifest: Manifest | None) -> Se
     setting = Setting(stack.id, stack.metal, stack.tensorflow, stack.keras, evidence, host)
     if manifest:
         setting = replace(setting, evidence=manifest.evidence, packages=manifest.packages)
-    return replace(setting, evidence=Evidence.EMULATED) if options.emulate else setting
+    return replace(setting, evidence=Evidence.EMULATED, host=EMULATED_HOST) if options.emulate else setting

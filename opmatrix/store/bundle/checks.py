@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 import re
 from collections.abc import Iterator
@@ -25,20 +24,17 @@ from opmatrix.model import (
     Status,
     Workaround,
 )
-from opmatrix.store.bundle.lines import MB, read_lines
-from opmatrix.store.bundle.text import BundleText, check_header
-from opmatrix.store.bundle.writer import line_of
-from opmatrix.store.scrub import scrub_paths
-from opmatrix.store.sheet import (
-    TIME_FORMAT,
+from opmatrix.store.bundle.lines import MB, check_header, line_of, read_lines
+from opmatrix.store.encoding import (
     Json,
     decode_setting,
     decode_workaround,
     encode_about,
     encode_outcomes,
     encode_setting,
-    scrubbed_setting,
 )
+from opmatrix.store.scrub import scrub_paths
+from opmatrix.store.sheet import TIME_FORMAT
 
 MAX_SNIPPETS = 4 * MB
 MAX_NAME = 300
@@ -47,16 +43,16 @@ _TIME = re.compile(r"2\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(Z|[+-]\d\d:?\d\d)", re.A
 _DEFAULTS = {**vars(Outcome(Status.PASS)), "status": ""}
 
 
-def checked_text(path: Path) -> BundleText:
+def checked_lines(path: Path) -> Iterator[str]:
     """The lines of a sound bundle. Anything else is an InputError."""
-    checker, text = _Checker(), io.BytesIO()
+    checker = _Checker()
     for number, line in enumerate(read_lines(path), 1):
         try:
             record = json.loads(line)
             if number == 1:
                 check_header(path, record)
             else:
-                text.write(checker.check(record, number))
+                yield checker.check(record, number)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             if number == 1:
                 raise InputError(f"{path} is not an opmatrix bundle") from error
@@ -64,7 +60,6 @@ def checked_text(path: Path) -> BundleText:
             raise InputError(f"{path} is not a valid bundle: line {number}: {cause}") from error
     if not checker.ended:
         raise InputError(f"{path} is cut short: its last line is missing")
-    return BundleText.indexed(text.getvalue())
 
 
 class _Checker:
@@ -76,7 +71,7 @@ class _Checker:
         self._text_sizes: list[int] = []
         self._places: set[object] = set()
 
-    def check(self, record: Json, number: int) -> bytes:
+    def check(self, record: Json, number: int) -> str:
         _require(not self.ended, "it comes after the last line")
         if "probe" in _typed(record, dict):
             return self._probe(record)
@@ -90,7 +85,7 @@ class _Checker:
         self.ended = True
         return line_of("end", number - 1, {})
 
-    def _setting(self, record: Json) -> bytes:
+    def _setting(self, record: Json) -> str:
         given = record["setting"]
         fields: Json = {
             key: _name(given[key]) for key in ("stack", "metal", "tensorflow", "keras", "evidence")
@@ -98,7 +93,7 @@ class _Checker:
         _require(fields["evidence"] in STORED_EVIDENCE, "the evidence is not measured, emulated or simulated")
         fields["host"] = {key: _name(given["host"][key]) for key in ("chip", "gpu", "macos", "arch")}
         fields["packages"] = {_name(key): _name(version) for key, version in given["packages"].items()}
-        setting = scrubbed_setting(decode_setting(fields))
+        setting = decode_setting(fields)
         _require(
             setting.host.is_stand_in != (setting.evidence == Evidence.MEASURED),
             f"{setting.evidence} results cannot come from the host {setting.host}",
@@ -112,28 +107,20 @@ class _Checker:
             "setting", encode_setting(setting), {"seen": _time(record["seen"]), "latest": self._latest}
         )
 
-    def _probe(self, record: Json) -> bytes:
+    def _probe(self, record: Json) -> str:
         _require(bool(self._evidence), "no setting comes before it")
         probe = _name(record["probe"])
         seen = sorted(
             {self._latest if time is None else _time(time) for time in _typed(record["seen"], list)}
         )
         _require(bool(probe and seen), "it has no name or no time")
-        outcomes = [pair for stored in _typed(record["outcomes"], list) for pair in _cases(probe, stored)]
-        _require(len(dict(outcomes)) == len(outcomes), "a case has two outcomes")
-        for _, outcome in outcomes:
-            _check_origin(outcome, self._evidence)
-        workarounds = tuple(map(_workaround, _typed(record.get("workarounds", []), list)))
-        excuse = _typed(record.get("excuse") or "", str)
-        apis, ordinary = (_names(record.get(key, [])) for key in ("apis", "ordinary_apis"))
-        info = ProbeInfo(probe, _name(record["hash"]), apis, excuse, workarounds, ordinary_apis=ordinary)
         fields = {
-            "hash": info.hash,
+            "hash": _name(record["hash"]),
             "seen": seen,
-            "outcomes": encode_outcomes(outcomes, self._evidence),
+            "outcomes": _outcomes(probe, json.dumps(record["outcomes"]), self._evidence),
             "snippets": self._snippets(record["snippets"]),
         }
-        return line_of("probe", probe, {**fields, **encode_about(info)})
+        return line_of("probe", probe, {**fields, **_about(record)})
 
     def _snippets(self, snippets: Json) -> Json:
         size = 0
@@ -144,6 +131,34 @@ class _Checker:
                 size += self._text_sizes[number]
         _require(size <= MAX_SNIPPETS, f"its snippets are over {MAX_SNIPPETS // MB} MB")
         return snippets
+
+
+# Most probes have the same outcomes on many stacks.
+@lru_cache(maxsize=2048)
+def _outcomes(probe: str, text: str, evidence: str) -> list[Json]:
+    outcomes = [pair for stored in _typed(json.loads(text), list) for pair in _cases(probe, stored)]
+    _require(len(dict(outcomes)) == len(outcomes), "a case has two outcomes")
+    for _, outcome in outcomes:
+        _check_origin(outcome, evidence)
+    return encode_outcomes(outcomes, evidence)
+
+
+def _about(record: Json) -> Json:
+    counts = {_name(dtype): _typed(count, int) for dtype, count in record.get("agreeing_calls", {}).items()}
+    _require(all(0 <= count < 1 << 40 for count in counts.values()), "a count of calls is out of range")
+    info = ProbeInfo(
+        record["probe"],
+        record["hash"],
+        apis=_names(record.get("apis", [])),
+        excuse=_typed(record.get("excuse") or "", str),
+        workarounds=tuple(map(_workaround, _typed(record.get("workarounds", []), list))),
+        ordinary_apis=_names(record.get("ordinary_apis", [])),
+        tests={_name(variant): _name(test) for variant, test in record.get("tests", {}).items()},
+        is_own=_typed(record.get("is_own", False), bool),
+        agreeing_calls=counts,
+    )
+    of_a_sweep = {"sweep": _name(record.get("sweep", "")), "call": _typed(record.get("call", ""), str)}
+    return {name: value for name, value in {**encode_about(info), **of_a_sweep}.items() if name in record}
 
 
 def _cases(probe: str, stored: Json) -> Iterator[tuple[Case, Outcome]]:

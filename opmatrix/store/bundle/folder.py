@@ -8,12 +8,22 @@ from pathlib import Path
 from statistics import mode
 from urllib.parse import quote
 
-from opmatrix.files import replacing
+from opmatrix.files import replacing, taking_turns
 from opmatrix.model import Reason
-from opmatrix.store.bundle.source import SUFFIX, VERIFIED, open_bundle, read_verified, sha256_of, verified_for
-from opmatrix.store.bundle.writer import write_bundle
+from opmatrix.store.bundle.reader import (
+    SUFFIX,
+    VERIFIED,
+    history_name,
+    read_bundle,
+    read_verified,
+    sha256_of,
+    verified_for,
+)
+from opmatrix.store.bundle.writer import believable, write_bundle
+from opmatrix.store.encoding import Json, encode_setting
 from opmatrix.store.results import Results
-from opmatrix.store.sheet import DatedSetting, Json, Sheet, encode_setting
+from opmatrix.store.sheet import DatedSetting, Scripts, Sheet
+from opmatrix.store.sqlite.copies import temporary_database
 from opmatrix.store.timeline import latest, spans
 
 # The text of these outcomes is the same from run to run, but for numbers, paths and the order of lists.
@@ -26,24 +36,29 @@ _VOLATILE = re.compile(r"\S*[\d/]\S*")
 
 def update_folder(folder: Path, results: Results) -> list[Path]:
     """Merge `results` into `folder`. Returns the bundles that were rewritten."""
-    verified = read_verified(folder)
     rewritten = []
-    for stack in dict.fromkeys(setting.stack for setting in results.settings()):
-        path = bundle_of(folder, stack)
-        before = Results([open_bundle(path, verified, own=True)] if path.exists() else [])
-        after = before.merged_with(results.only(stacks=[stack]))
-        written_here = path.exists() and verified_for(path, sha256_of(path.read_bytes()), verified)
-        if not written_here or _substance(before) != _substance(after):
-            write_bundle(path, after)
-            rewritten.append(path)
-        verified[path.name] = {
-            "sha256": sha256_of(path.read_bytes()),
-            "settings": [_last_seen(after, dated) for dated in after.dated_settings()],
-        }
-    if verified:
-        with replacing(folder / VERIFIED) as file:
-            file.write(f"{json.dumps(verified, indent=1, sort_keys=True)}\n".encode())
+    with taking_turns(folder):
+        verified = read_verified(folder)
+        for stack in dict.fromkeys(setting.stack for setting in results.settings()):
+            path = bundle_of(folder, stack)
+            before = history_of(folder, stack)
+            after = before.merged_with(results.only(stacks=[stack]))
+            if not verified_for(path, verified) or _substance(before) != _substance(after):
+                write_bundle(path, after)
+                rewritten.append(path)
+            sightings = [_last_seen(after, dated) for dated in after.dated_settings()]
+            verified[path.name] = {"sha256": sha256_of(path), "settings": sightings}
+            with replacing(folder / VERIFIED) as file:
+                file.write(f"{json.dumps(verified, indent=1, sort_keys=True)}\n".encode())
     return rewritten
+
+
+def history_of(folder: Path, stack: str) -> Results:
+    """What the folder holds of one stack."""
+    path = bundle_of(folder, stack)
+    if not path.exists():
+        return Results()
+    return Results([temporary_database(read_bundle(path, read_verified(folder), own=True))])
 
 
 def bundle_of(folder: Path, stack: str) -> Path:
@@ -56,32 +71,32 @@ def _substance(results: Results) -> list[object]:
     substance: list[object] = []
     for setting in results.settings():
         substance.append(encode_setting(setting))
-        for sheets in results.sheets_by_probe(setting):
+        for sheets in results.histories(setting):
             *ended, (sheet, since, _) = spans(sheets)
             past = [(span.sheet.state, span.first, span.last) for span in ended]
-            substance.append((sheet.probe, past, sheet.state, since, _details(sheet)))
+            substance.append((history_name(sheet), past, sheet.state, since, _details(sheet)))
     return substance
 
 
 def _details(sheet: Sheet) -> object:
     details = {}
-    for outcome in sheet.outcomes:
+    for outcome in json.loads(sheet.outcomes):
         steady = outcome.get("reason") in _STEADY_REASONS
         words = set(re.findall(r"\w+", _VOLATILE.sub("", outcome.get("message", "")))) if steady else None
         names = [set(outcome.get(key, ())) for key in ("gpu_ops", "metrics", "emulated_kernels")]
         operations = [(trace["kernel"], trace["operations"]) for trace in outcome.get("proof", ())]
         found = (words, names, operations, outcome.get("metalfix", {}).get("mends"))
         details.update({tuple(case): found for case in outcome["cases"]})
-    return details, sheet.about, sheet.snippets
+    return details, sheet.about, Scripts(sheet.scripts)
 
 
 def _last_seen(results: Results, dated: DatedSetting) -> Json:
     """The commonest time, and every other one. A time that was lost would let an older result win."""
-    times = {sheets[0].probe: latest(sheets).seen[-1] for sheets in results.sheets_by_probe(dated.setting)}
+    times = {history_name(sheets[0]): latest(sheets).seen[-1] for sheets in results.histories(dated.setting)}
     usual = mode(times.values()) if times else ""
     return {
         "seen": usual,
         "earlier": {probe: time for probe, time in times.items() if time < usual},
         "later": {probe: time for probe, time in times.items() if time > usual},
-        "versions": dated.seen,
+        "versions": believable(dated.seen),
     }

@@ -1,4 +1,4 @@
-"""The lines of a bundle that comes from anywhere, within the limits of size."""
+"""The lines of a bundle: their form, and reading them from anywhere within the limits of size."""
 
 from __future__ import annotations
 
@@ -9,12 +9,31 @@ from functools import partial
 from pathlib import Path
 
 from opmatrix.errors import InputError
+from opmatrix.store.encoding import Json, canonical
 from opmatrix.text import decode_stream
 
+FORMAT, VERSION = "opmatrix-bundle", 3
 MB = 1 << 20
 MAX_FILE = 100 * MB
 MAX_UNPACKED = 512 * MB
 MAX_LINE = 8 * MB
+
+
+def line_of(kind: str, value: object, fields: Json) -> str:
+    """The key that names the kind comes first, so that a reader can tell it without parsing the line."""
+    rest = f",{canonical(fields)[1:]}" if fields else "}"
+    return f'{{"{kind}":{canonical(value)}{rest}\n'
+
+
+def check_header(path: Path, record: Json) -> None:
+    """Like every line, the first may hold fields that this version does not know."""
+    if record["format"] != FORMAT or type(record["version"]) is not int or record["version"] < 1:
+        raise ValueError("its first line is not that of a bundle")
+    if record["version"] > VERSION:
+        raise InputError(
+            f"{path} has bundle format {record['version']}, newer than this opmatrix reads ({VERSION});"
+            " upgrade opmatrix"
+        )
 
 
 def read_lines(path: Path) -> Iterator[str]:

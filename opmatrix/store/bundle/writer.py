@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import gzip
+import json
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import mode
-from typing import Any
 
 from opmatrix.files import replacing
-from opmatrix.model import Evidence, Reason, Status
-from opmatrix.store.bundle.text import FORMAT, VERSION
+from opmatrix.store.bundle.lines import FORMAT, VERSION, line_of
+from opmatrix.store.encoding import Json, encode_setting
 from opmatrix.store.results import Results
-from opmatrix.store.sheet import Json, canonical, encode_setting
+from opmatrix.store.sharing import CLOCK_TOLERANCE
+from opmatrix.store.sheet import Scripts, time_from_now
 from opmatrix.store.timeline import thinned
 
 # Compression restarts at about one probe in this many, chosen by name. A changed result then alters
@@ -25,48 +26,32 @@ _PARAGRAPH_END = "\n\n\n"
 
 def write_bundle(path: Path, results: Results) -> None:
     """Write the whole history of `results`."""
-    # The first line gives the format, which depends on all the others.
-    version, lines = 1, []
-    for kind, value, fields in _records(results):
-        if _needs_format_2(kind, value, fields):
-            version = VERSION
-        restarts = kind == "probe" and zlib.crc32(value.encode()) % _RESTART_EVERY == 0
-        lines.append((line_of(kind, value, fields), restarts))
     with replacing(path) as file, gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
-        packed.write(line_of("format", FORMAT, {"version": version}))
-        for line, restarts in lines:
-            if restarts:
+        count = 0
+        for kind, value, fields in _records(results):
+            if kind == "probe" and zlib.crc32(str(value).encode()) % _RESTART_EVERY == 0:
                 packed.flush(zlib.Z_FULL_FLUSH)
-            packed.write(line)
-        packed.write(line_of("end", len(lines) + 1, {}))
+            packed.write(line_of(kind, value, fields).encode())
+            count += 1
+        packed.write(line_of("end", count, {}).encode())
 
 
-def line_of(kind: str, value: object, fields: Json) -> bytes:
-    """The key that names the kind comes first, so that a reader can skip a line without parsing it."""
-    rest = f",{canonical(fields)[1:]}" if fields else "}"
-    return f'{{"{kind}":{canonical(value)}{rest}\n'.encode()
+def believable(time: str) -> str:
+    """`time`, or the present if no import would accept it."""
+    return time if time <= time_from_now(CLOCK_TOLERANCE) else time_from_now()
 
 
-def _needs_format_2(kind: str, value: Any, fields: Json) -> bool:
-    """Format 1 has neither emulated results nor fallbacks for the reason `colocation`."""
-    if kind == "setting":
-        return bool(value["evidence"] == Evidence.EMULATED)
-    return any(
-        (outcome["status"], outcome.get("reason")) == (Status.FALLBACK, Reason.COLOCATION)
-        for outcome in fields.get("outcomes", ())
-    )
-
-
-def _records(results: Results) -> Iterator[tuple[str, Any, Json]]:
+def _records(results: Results) -> Iterator[tuple[str, object, Json]]:
+    yield "format", FORMAT, {"version": VERSION}
     texts: dict[str, int] = {}
     for setting, seen in results.dated_settings():
-        sheets = [sheet for history in results.sheets_by_probe(setting) for sheet in thinned(history)]
+        sheets = [sheet for history in results.histories(setting) for sheet in thinned(history)]
         # The usual last sighting is written once, so that the lines of unchanged probes stay the same.
-        latest = mode(sheet.seen[-1] for sheet in sheets) if sheets else seen
-        yield "setting", encode_setting(setting), {"seen": seen, "latest": latest}
+        latest = mode(sheet.seen[-1] for sheet in sheets) if sheets else believable(seen)
+        yield "setting", encode_setting(setting), {"seen": believable(seen), "latest": latest}
         for sheet in sheets:
             snippets = {}
-            for variant, script in sorted(sheet.snippets.items()):
+            for variant, script in Scripts(sheet.scripts).items():
                 *whole, rest = script.split(_PARAGRAPH_END)
                 paragraphs = [*(paragraph + _PARAGRAPH_END for paragraph in whole), rest]
                 for paragraph in paragraphs:
@@ -74,7 +59,11 @@ def _records(results: Results) -> Iterator[tuple[str, Any, Json]]:
                         texts[paragraph] = len(texts)
                         yield "text", paragraph, {}
                 snippets[variant] = [texts[paragraph] for paragraph in paragraphs]
-            times = [None if time == latest else time for time in sheet.seen]
-            outcomes = list(sheet.outcomes)
-            fields = {"hash": sheet.hash, "seen": times, "outcomes": outcomes, "snippets": snippets}
-            yield "probe", sheet.probe, {**fields, **sheet.about}
+            fields = {
+                "hash": sheet.hash,
+                "seen": [None if time == latest else time for time in sheet.seen],
+                "outcomes": json.loads(sheet.outcomes),
+                "snippets": snippets,
+                **({"sweep": sheet.part} if sheet.part else {}),
+            }
+            yield "probe", sheet.probe, {**fields, **sheet.facts}

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import Connection, create_engine
+from sqlalchemy import Connection, create_engine, insert
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.pool import StaticPool
 
 from opmatrix.errors import EnvironmentBroken
-from opmatrix.store.sqlite.source import APPLICATION_ID, LOCK_WAIT_SECONDS, REVISION, explained, revision_of
+from opmatrix.store.sqlite import rows, schema
+from opmatrix.store.sqlite.snapshot import APPLICATION_ID, LOCK_WAIT_SECONDS, REVISION, explained, revision_of
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -27,12 +28,12 @@ class WritableFile:
             path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise EnvironmentBroken(f"cannot make the folder of {path}: {error.strerror}") from error
-        with self._explaining():
+        with explaining(self._path):
             self._driver = sqlite3.connect(
                 path.resolve(), timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
         try:
-            with self._explaining():
+            with explaining(self._path):
                 self._prepare()
         except BaseException:
             self._driver.close()
@@ -40,7 +41,7 @@ class WritableFile:
 
     @contextmanager
     def transaction(self, *, writing: bool = True) -> Iterator[Connection]:
-        with self._explaining(), self._connection.begin():
+        with explaining(self._path), self._connection.begin():
             # A deferred transaction that reads and then writes fails at once if another writer came between.
             self._driver.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
             yield self._connection
@@ -54,10 +55,11 @@ class WritableFile:
         self._use_write_ahead_log()
         # A commit survives any death of the process; a power cut may undo the last few, never part of one.
         self._driver.execute("PRAGMA synchronous = NORMAL")
-        engine = create_engine("sqlite://", creator=lambda: self._driver, poolclass=StaticPool)
-        self._connection = engine.connect()
+        self._connection = connect(self._driver)
         if revision != REVISION:
-            self._migrate()
+            with self.transaction() as connection:
+                # Another process may have done it while this one waited.
+                bring_up_to_date(connection, revision_of(self._driver, self._path))
 
     def _use_write_ahead_log(self) -> None:
         # SQLite does not wait for this lock itself when two processes create a database together.
@@ -71,21 +73,36 @@ class WritableFile:
                     raise
                 time.sleep(0.05)
 
-    def _migrate(self) -> None:
+
+def connect(driver: sqlite3.Connection) -> Connection:
+    return create_engine("sqlite://", creator=lambda: driver, poolclass=StaticPool).connect()
+
+
+def bring_up_to_date(connection: Connection, revision: str | None) -> None:
+    """Make the tables of a new database, or migrate those of an older one."""
+    if revision == REVISION:
+        return
+    if revision is None:
+        connection.exec_driver_sql(f"PRAGMA application_id = {APPLICATION_ID}")
+        schema.metadata.create_all(connection, checkfirst=False)
+        connection.execute(insert(schema.version), {"version_num": REVISION})
+    else:
         from alembic import command, config
 
         options = config.Config()
         options.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-        with self.transaction() as connection:
-            options.attributes["connection"] = connection
-            connection.exec_driver_sql(f"PRAGMA application_id = {APPLICATION_ID}")
-            command.upgrade(options, "head")
+        options.attributes["connection"] = connection
+        connection.exec_driver_sql("DROP VIEW IF EXISTS current_results")
+        command.upgrade(options, "head")
+        rows.index_again(connection)
+    connection.exec_driver_sql(schema.CURRENT_RESULTS)
 
-    @contextmanager
-    def _explaining(self) -> Iterator[None]:
-        try:
-            yield
-        except DBAPIError as error:
-            raise explained(error.orig or error, self._path) from error
-        except sqlite3.Error as error:
-            raise explained(error, self._path) from error
+
+@contextmanager
+def explaining(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except DBAPIError as error:
+        raise explained(error.orig or error, path) from error
+    except sqlite3.Error as error:
+        raise explained(error, path) from error

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
-from datetime import datetime, timedelta, timezone
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
@@ -19,16 +21,20 @@ from opmatrix.model import (
     Reason,
     Setting,
     Status,
+    SweptCall,
 )
+from opmatrix.store.encoding import canonical, stored_setting
+from opmatrix.store.record import part_of
 from opmatrix.store.sheet import (
-    TIME_FORMAT,
+    SWEEP_COUNTS,
     DatedSetting,
     Place,
+    Section,
     Sheet,
-    combine,
+    digest,
     make_sheet,
-    row_key,
-    scrubbed_setting,
+    time_after,
+    time_from_now,
 )
 from opmatrix.store.sqlite import rows, schema
 from opmatrix.store.sqlite.connection import WritableFile
@@ -39,16 +45,49 @@ _MARK_DONE = insert(schema.done).prefix_with("OR REPLACE")
 _UNMARK_DONE = delete(schema.done).filter_by(setting_id=bindparam("setting_id"), probe=bindparam("probe"))
 
 
+class _Entry(NamedTuple):
+    """A transaction that adds to one setting."""
+
+    connection: Connection
+    setting_id: int
+    setting: Setting
+    now: str
+
+    def sheet(self, info: ProbeInfo, outcomes: Mapping[Case, Outcome]) -> Sheet:
+        for case, outcome in outcomes.items():
+            known = outcome.status in REASONS and outcome.reason in (None, *REASONS[outcome.status])
+            if case.probe != info.id or not known:
+                raise InputError(f"cannot store {outcome.status}/{outcome.reason} of {case} under {info.id}")
+        return make_sheet(info, outcomes.items(), self.setting.evidence, self.now)
+
+    def history(self, probe: str, part: str = "") -> list[Sheet]:
+        return rows.history(self.connection, self.setting_id, probe, part)
+
+    def observe(self, sheet: Sheet) -> None:
+        """Make `sheet` the latest of its history."""
+        stored = self.history(sheet.probe, sheet.part)
+        if stored:
+            sheet = sheet._replace(seen=_seen_again(sheet, stored, self.now))
+        history = [*(other for other in stored if other.state != sheet.state), sheet]
+        rows.SheetWriter(self.connection).put(self.setting_id, self.setting, [history])
+
+    def end(self, probe: str) -> None:
+        self.observe(self.sheet(ProbeInfo(probe, ""), {}))
+        self.connection.execute(_UNMARK_DONE, {"setting_id": self.setting_id, "probe": probe})
+
+
 class Database:
     """A database open for one run. Each call is one transaction, and all are dated by the run's start."""
 
     def __init__(self, path: Path, *, now: str | None = None, machine: str | None = None) -> None:
         self.path = Path(path)
-        self._now = now or datetime.now(timezone.utc).strftime(TIME_FORMAT)
+        self._now = now or time_from_now()
         self._machine = machine
         self._file = WritableFile(self.path)
-        # The settings in which this run has seen the stack work, with their ids.
-        self._working: dict[Setting, tuple[int, Place, Mapping[str, str]]] = {}
+        # The settings that this run has written to, as they are stored, with their ids.
+        self._entered: dict[str, tuple[int, Setting]] = {}
+        # Those in which it has seen the stack work.
+        self._working: set[int] = set()
 
     def __enter__(self) -> Database:
         return self
@@ -64,13 +103,12 @@ class Database:
 
         Nothing counts while the stack's error is current, so that the next run finds out if it still is.
         """
-        place = Place.of(scrubbed_setting(setting))
         with self._file.transaction(writing=False) as connection:
-            found = rows.find_setting(connection, place)
+            found = rows.find_setting(connection, Place.of(stored_setting(setting)))
             if found is None:
                 return {}
-            health = rows.sheets_of(connection, found[0], place, STACK_CASE.probe)
-            if health and latest(health).outcomes:
+            health = rows.history(connection, found[0], STACK_CASE.probe)
+            if health and latest(health).cases():
                 return {}
             query = select(schema.done.c.probe, schema.done.c.probe_hash).filter_by(
                 setting_id=found[0], fingerprint=self._own(fingerprint)
@@ -90,92 +128,87 @@ class Database:
         fingerprint: str = "",
     ) -> None:
         """`record` for several probes in one transaction. An excused probe has no outcomes."""
-        with self._file.transaction() as connection:
-            known = self._working.get(setting)
-            if known is None or known[2] != setting.packages:
-                known = (*self._enter(connection, setting), setting.packages)
-                self._observe(connection, known[0], known[1], ProbeInfo(STACK_CASE.probe, ""), {})
-            setting_id, place, _ = known
+        with self._entering(setting) as entry:
+            if entry.setting_id not in self._working:
+                entry.end(STACK_CASE.probe)
             for info, outcomes in probes:
-                self._observe(connection, setting_id, place, info, outcomes)
-                key = {"setting_id": setting_id, "probe": info.id}
+                entry.observe(entry.sheet(info, outcomes))
+                key = {"setting_id": entry.setting_id, "probe": info.id}
                 if any(map(_machine_at_fault, outcomes.values())):
-                    connection.execute(_UNMARK_DONE, key)  # The machine was at fault: try again next time.
+                    entry.connection.execute(_UNMARK_DONE, key)  # The next run tries again.
                 else:
                     mark = {"probe_hash": info.hash, "fingerprint": self._own(fingerprint)}
-                    connection.execute(_MARK_DONE, {**key, **mark})
-        self._working[setting] = known
+                    entry.connection.execute(_MARK_DONE, {**key, **mark})
+        self._working.add(entry.setting_id)
+
+    def record_sweep(
+        self, setting: Setting, probe: str, agreeing: Mapping[str, int], calls: Iterable[SweptCall] = ()
+    ) -> None:
+        """Store some calls as cases and, unless a larger sweep is stored, how many of each dtype agreed.
+
+        Such a case stays current until it is recorded again, whatever other sweeps and runs store.
+        """
+        with self._entering(setting) as entry:
+            earlier = [sum(one.info().agreeing_calls.values()) for one in entry.history(probe, SWEEP_COUNTS)]
+            if sum(agreeing.values()) > max(earlier, default=0):
+                info = ProbeInfo(probe, digest(canonical(dict(agreeing))), agreeing_calls=agreeing)
+                entry.observe(entry.sheet(info, {})._replace(part=SWEEP_COUNTS))
+            for case, outcome, script, call in calls:
+                if not case.variant.startswith("sweep-"):
+                    raise InputError(f"the variant of a generated call begins with sweep-, unlike {case}")
+                test = digest(call)
+                info = ProbeInfo(probe, test, snippets={case.variant: script}, tests={case.variant: test})
+                sheet = entry.sheet(info, {case: outcome})
+                entry.observe(
+                    sheet._replace(part=part_of(case), about=canonical({**sheet.facts, "call": call}))
+                )
 
     def record_stack_error(self, setting: Setting, message: str) -> None:
         """Store the one `error` of a stack that cannot be built or used."""
         outcomes = {STACK_CASE: Outcome(Status.ERROR, Reason.ENVIRONMENT, message=message)}
-        with self._file.transaction() as connection:
-            setting_id, place = self._enter(connection, setting)
-            self._observe(connection, setting_id, place, ProbeInfo(STACK_CASE.probe, ""), outcomes)
-        self._working.pop(setting, None)
+        with self._entering(setting) as entry:
+            entry.observe(entry.sheet(ProbeInfo(STACK_CASE.probe, ""), outcomes))
+        self._working.discard(entry.setting_id)
 
     def retire(self, setting: Setting, probes: Collection[str]) -> None:
         """End the results of exactly these probes, whether or not this database holds them."""
-        with self._file.transaction() as connection:
-            setting_id, place = self._enter(connection, setting)
+        with self._entering(setting) as entry:
             for probe in probes:
-                self._observe(connection, setting_id, place, ProbeInfo(probe, ""), {})
-                connection.execute(_UNMARK_DONE, {"setting_id": setting_id, "probe": probe})
+                entry.end(probe)
 
     def retire_others(self, setting: Setting, catalogue: Collection[str]) -> None:
         """End the results of probes that are not in `catalogue`, the ids of all that still exist."""
-        place = Place.of(scrubbed_setting(setting))
-        with self._file.transaction() as connection:
-            found = rows.find_setting(connection, place)
-            if found is None:
-                return
-            for probe in rows.probe_ids(connection, found[0]) - {STACK_CASE.probe, *catalogue}:
-                if latest(rows.sheets_of(connection, found[0], place, probe)).hash:
-                    self._observe(connection, found[0], place, ProbeInfo(probe, ""), {})
-                    connection.execute(_UNMARK_DONE, {"setting_id": found[0], "probe": probe})
+        with self._entering(setting) as entry:
+            for probe in rows.probe_ids(entry.connection, entry.setting_id) - {STACK_CASE.probe, *catalogue}:
+                if latest(entry.history(probe)).hash:
+                    entry.end(probe)
 
-    def merge(self, histories: Iterable[tuple[DatedSetting, list[Sheet]]]) -> int:
+    def merge(self, sections: Iterable[Section]) -> int:
         """Add sheets from elsewhere, all or none. Returns how many told something new."""
-        news = 0
         with self._file.transaction() as connection:
-            for dated, sheets in histories:
-                setting_id = rows.put_setting(connection, dated)
-                changed = _news(connection, setting_id, sheets)
-                rows.put_sheets(connection, setting_id, changed)
-                news += len(changed)
-            rows.drop_unused_sightings(connection)
+            news = rows.merge(connection, sections)
+            rows.drop_unused(connection)
         return news
 
-    def _enter(self, connection: Connection, setting: Setting) -> tuple[int, Place]:
+    @contextmanager
+    def _entering(self, setting: Setting) -> Iterator[_Entry]:
         if setting.evidence not in STORED_EVIDENCE:
             raise InputError(
                 f"only measured, emulated and simulated results can be stored, not {setting.evidence!r}"
             )
-        setting = scrubbed_setting(setting)
-        rows.drop_unused_sightings(connection)
-        return rows.put_setting(connection, DatedSetting(setting, self._now), observed=True), Place.of(
-            setting
-        )
-
-    def _observe(
-        self,
-        connection: Connection,
-        setting_id: int,
-        place: Place,
-        info: ProbeInfo,
-        outcomes: Mapping[Case, Outcome],
-    ) -> None:
-        for case, outcome in outcomes.items():
-            known = outcome.status in REASONS and outcome.reason in (None, *REASONS[outcome.status])
-            if case.probe != info.id or not known:
-                raise InputError(f"cannot store {outcome.status}/{outcome.reason} of {case} under {info.id}")
-        sheet = make_sheet(place, info, outcomes.items(), [self._now])
-        if stored := rows.sheets_of(connection, setting_id, place, info.id):
-            sheet.seen = _seen_again(sheet, stored, self._now)
-        rows.put_sheets(connection, setting_id, [sheet])
+        # Settings that differ only in their packages are equal, but their texts are not.
+        key = repr(setting)
+        with self._file.transaction() as connection:
+            if not self._entered:
+                rows.drop_unused(connection)
+            if not (known := self._entered.get(key)):
+                stored = stored_setting(setting)
+                known = rows.put_setting(connection, DatedSetting(stored, self._now), observed=True), stored
+            yield _Entry(connection, *known, self._now)
+        self._entered[key] = known
 
     def _own(self, fingerprint: str) -> str:
-        return row_key(ascii((self._machine or machine_identity(), fingerprint)))
+        return digest(ascii((self._machine or machine_identity(), fingerprint)))
 
 
 def _machine_at_fault(outcome: Outcome) -> bool:
@@ -187,23 +220,7 @@ def _seen_again(sheet: Sheet, stored: list[Sheet], now: str) -> tuple[str, ...]:
     times = {time for other in stored if other.state == sheet.state for time in other.seen}
     current = spans(stored)[-1]
     if current.sheet.state != sheet.state:
-        next_second = datetime.strptime(current.last, TIME_FORMAT) + timedelta(seconds=1)
-        now = max(now, next_second.strftime(TIME_FORMAT))
+        now = max(now, time_after(current.last, timedelta(seconds=1)))
     elif current.first < current.last < now:
         times.remove(current.last)
     return tuple(sorted({*times, max(now, current.last)}))
-
-
-def _news(connection: Connection, setting_id: int, sheets: list[Sheet]) -> list[Sheet]:
-    """Those of `sheets` that add to what is stored, each joined with its stored twin."""
-    stored_probes = rows.probe_ids(connection, setting_id)
-    news = []
-    for sheet in sheets:
-        stored = []
-        if sheet.probe in stored_probes:
-            stored = rows.sheets_of(connection, setting_id, sheet.place, sheet.probe)
-        twins = [other for other in stored if other.state == sheet.state]
-        (joined,) = combine([*twins, sheet])
-        if twins != [joined]:
-            news.append(joined)
-    return news

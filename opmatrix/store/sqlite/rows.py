@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-import zlib
-from collections.abc import Callable
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, Table, delete, insert, select, union_all, update
 
-from opmatrix.store.sheet import DatedSetting, Place, Sheet, canonical, row_key
-from opmatrix.store.sqlite.schema import settings, sheets, sightings, snippets
-from opmatrix.store.sqlite.source import setting_from_row, sheet_from_row
+from opmatrix.model import Setting
+from opmatrix.store.encoding import canonical
+from opmatrix.store.sheet import DatedSetting, Place, Section, Sheet, combine, histories
+from opmatrix.store.sqlite import index
+from opmatrix.store.sqlite.schema import mentions, names, outcomes, settings, sheets, sightings, snippets
+from opmatrix.store.sqlite.snapshot import SHEETS, setting_from_row, sheet_from_row
+from opmatrix.store.timeline import latest
 
-# Built once, because building a statement costs more than running it.
-_SHEETS_OF_PROBE = (
-    select(*sheets.c["probe", "probe_hash", "outcomes", "about"], snippets.c.scripts, sightings.c.times)
-    .select_from(sheets.join(sightings).join(snippets))
-    .where(sheets.c.setting_id == bindparam("setting_id"), sheets.c.probe == bindparam("probe"))
-)
-_PUT_SHEET = insert(sheets).prefix_with("OR REPLACE")
-_FIND = {t: select(t.c.id).where(t.c.digest == bindparam("digest")) for t in (sightings, snippets)}
-_ADD = {table: insert(table) for table in (sightings, snippets)}
+_PUT_NAMES = """
+    INSERT INTO names VALUES (?, ?, ?, ?) ON CONFLICT (probe) DO UPDATE
+    SET rank = excluded.rank, apis = excluded.apis, ordinary_apis = excluded.ordinary_apis
+    WHERE excluded.rank >= rank
+"""
 
 
 def find_setting(connection: Connection, place: Place) -> tuple[int, DatedSetting] | None:
@@ -43,48 +46,140 @@ def put_setting(connection: Connection, dated: DatedSetting, *, observed: bool =
     return number
 
 
-def sheets_of(connection: Connection, setting_id: int, place: Place, probe: str) -> list[Sheet]:
-    rows = connection.execute(_SHEETS_OF_PROBE, {"setting_id": setting_id, "probe": probe}).all()
-    return [sheet_from_row(place, row) for row in rows]
+def history(connection: Connection, setting_id: int, probe: str, part: str = "") -> list[Sheet]:
+    found = connection.exec_driver_sql(f"{SHEETS} AND probe = ? AND part = ?", (setting_id, probe, part))
+    return combine(list(map(sheet_from_row, found)))
 
 
 def probe_ids(connection: Connection, setting_id: int) -> set[str]:
-    return set(connection.scalars(select(sheets.c.probe).filter_by(setting_id=setting_id)))
+    return set(connection.scalars(select(sheets.c.probe).filter_by(setting_id=setting_id, part="")))
 
 
-def put_sheets(connection: Connection, setting_id: int, batch: list[Sheet]) -> None:
-    known: dict[tuple[Table, str], int] = {}
+def merge(connection: Connection, sections: Iterable[Section]) -> int:
+    """Join sheets from elsewhere with the stored ones. Returns how many told something new."""
+    news, writer = 0, SheetWriter(connection)
+    for dated, arrived in sections:
+        number = put_setting(connection, dated)
+        stored = {one[0][:2]: one for one in _histories(connection, number)}
+        changed, overtaken = [], []
+        for new in histories(arrived):
+            before = stored.get(new[0][:2], [])
+            after = combine([*before, *new])
+            if after != before:
+                changed.append(after)
+                news += sum(sheet not in before for sheet in after)
+                if before and not new[0].part and latest(before).state != latest(after).state:
+                    overtaken.append((number, new[0].probe))
+        writer.put(number, dated.setting, changed, replacing=bool(stored))
+        # Another machine's result never stands in for a run on this one.
+        _each(connection, "DELETE FROM done WHERE setting_id = ? AND probe = ?", overtaken)
+    return news
 
-    def shared(table: Table, column: str, text: str, pack: Callable[[str], object]) -> int:
-        key = row_key(text)
-        if (table, key) not in known:
-            number = connection.scalar(_FIND[table], {"digest": key})
-            if number is None:
-                number = connection.execute(_ADD[table], {"digest": key, column: pack(text)}).lastrowid
-            known[table, key] = number
-        return known[table, key]
 
-    rows = [
-        {
-            "setting_id": setting_id,
-            "probe": sheet.probe,
-            "verdict": sheet.state,
-            "probe_hash": sheet.hash,
-            "sightings_id": shared(sightings, "times", canonical(sheet.seen), str),
-            "snippets_id": shared(snippets, "scripts", canonical(dict(sheet.snippets)), _pack),
-            "about": canonical(sheet.about),
-            "outcomes": canonical(list(sheet.outcomes)),
+def index_again(connection: Connection) -> None:
+    """Work out all that follows from the sheets."""
+    for table in (mentions, names):
+        connection.execute(delete(table))
+    writer = SheetWriter(connection)
+    for row in connection.execute(select(settings)).all():
+        writer.put(row.id, setting_from_row(row).setting, _histories(connection, row.id))
+    drop_unused(connection)
+
+
+def drop_unused(connection: Connection) -> None:
+    current = select(sheets.c.current_id).where(sheets.c.current_id.is_not(None))
+    for table, column, used in (
+        (sightings, "id", select(sheets.c.sightings_id)),
+        (snippets, "id", select(sheets.c.snippets_id)),
+        (outcomes, "id", union_all(select(sheets.c.outcomes_id), current)),
+        (mentions, "outcomes_id", select(outcomes.c.id)),
+    ):
+        connection.execute(delete(table).where(table.c[column].not_in(used)))
+
+
+class SheetWriter:
+    """Writes whole histories with their indexes, within one transaction."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._written: dict[Table, set[int]] = {table: set() for table in (sightings, snippets, outcomes)}
+        self._rows: dict[Table, list[tuple[Any, ...]]] = {
+            table: [] for table in (*self._written, mentions, sheets)
         }
-        for sheet in batch
-    ]
+
+    def put(
+        self, setting_id: int, setting: Setting, batch: Sequence[list[Sheet]], *, replacing: bool = True
+    ) -> None:
+        """Each history takes the place of the stored one."""
+        if replacing:
+            keys = [(setting_id, *history[0][:2]) for history in batch]
+            _each(
+                self._connection, "DELETE FROM sheets WHERE setting_id = ? AND probe = ? AND part = ?", keys
+            )
+        rank = index.name_rank(setting)
+        for history in batch:
+            self._add(setting_id, history, self._shared(outcomes, index.current_outcomes(history, setting)))
+        _each(self._connection, _PUT_NAMES, [_names(history, rank) for history in batch])
+        for table, pending in self._rows.items():
+            places = ", ".join("?" * len(table.c))
+            _each(self._connection, f"INSERT OR IGNORE INTO {table.name} VALUES ({places})", pending)
+            pending.clear()
+
+    def _add(self, setting_id: int, history: list[Sheet], current_id: int) -> None:
+        newest, shared = latest(history), self._shared
+        self._rows[sheets] += [
+            (
+                setting_id,
+                sheet.probe,
+                sheet.part,
+                sheet.hash,
+                shared(sightings, _times(sheet.seen)),
+                shared(outcomes, sheet.outcomes),
+                shared(snippets, sheet.scripts),
+                sheet.about,
+                current_id if sheet is newest else None,
+            )
+            for sheet in history
+        ]
+
+    def _shared(self, table: Table, content: str | bytes) -> int:
+        number = content_id(content)
+        if number not in self._written[table]:
+            self._written[table].add(number)
+            self._rows[table].append((number, content))
+            if table is outcomes:
+                self._rows[mentions] += [(*mention, number) for mention in index.mentions_in(str(content))]
+        return number
+
+
+@lru_cache(maxsize=8192)
+def content_id(content: str | bytes) -> int:
+    data = content.encode() if isinstance(content, str) else content
+    return int.from_bytes(hashlib.sha256(data).digest()[:8], "big", signed=True)
+
+
+def _histories(connection: Connection, setting_id: int) -> list[list[Sheet]]:
+    return histories(map(sheet_from_row, connection.exec_driver_sql(SHEETS, (setting_id,))))
+
+
+def _names(history: list[Sheet], rank: str) -> tuple[str, ...]:
+    """A probe that is gone keeps its last names, and a sweep's sheets give none."""
+    named = [sheet for sheet in history if sheet.hash and not sheet.part]
+    return (
+        (history[0].probe, rank, *_apis(latest(named).about)) if named else (history[0].probe, "", "[]", "[]")
+    )
+
+
+@lru_cache(maxsize=4096)
+def _apis(about: str) -> tuple[str, str]:
+    facts = json.loads(about)
+    return canonical(facts.get("apis", [])), canonical(facts.get("ordinary_apis", []))
+
+
+_times = lru_cache(maxsize=256)(canonical)
+
+
+def _each(connection: Connection, statement: str, rows: Sequence[tuple[Any, ...]]) -> None:
+    """As tuples, which are several times quicker than SQLAlchemy's named parameters."""
     if rows:
-        connection.execute(_PUT_SHEET, rows)
-
-
-def drop_unused_sightings(connection: Connection) -> None:
-    used = select(sheets.c.sightings_id).where(sheets.c.sightings_id == sightings.c.id).exists()
-    connection.execute(delete(sightings).where(~used))
-
-
-def _pack(text: str) -> bytes:
-    return zlib.compress(text.encode())
+        connection.exec_driver_sql(statement, list(rows))

@@ -4,26 +4,33 @@ from __future__ import annotations
 
 import json
 import sqlite3
-import zlib
-from collections.abc import Collection, Container, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from functools import lru_cache, partial
+import weakref
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from opmatrix.errors import EnvironmentBroken, InputError, OpmatrixError
 from opmatrix.model import Evidence, Host, Setting
-from opmatrix.store.sheet import DatedSetting, LazySnippets, Place, Sheet, shared_outcomes
+from opmatrix.store.sheet import DatedSetting, Sheet
 
 APPLICATION_ID = int.from_bytes(b"OPMX", "big")
 # The newest migration.
-REVISION = "0001"
+REVISION = "0002"
 LOCK_WAIT_SECONDS = 120
 
-_SHEETS = """
-    SELECT probe, probe_hash, outcomes, about, scripts, times FROM sheets
-    JOIN sightings ON sightings.id = sightings_id JOIN snippets ON snippets.id = snippets_id
+SHEETS = """
+    SELECT probe, part, probe_hash, times, outcomes.json, about, scripts FROM sheets
+    JOIN sightings ON sightings.id = sightings_id
+    JOIN outcomes ON outcomes.id = outcomes_id
+    JOIN snippets ON snippets.id = snippets_id
     WHERE setting_id = ?
+"""
+# CROSS JOIN makes SQLite begin with the index of names.
+_MENTIONING = """
+    SELECT DISTINCT probe FROM mentions CROSS JOIN sheets ON sheets.outcomes_id = mentions.outcomes_id
+    WHERE name = ? AND role = ? AND +setting_id IN
 """
 
 
@@ -71,15 +78,8 @@ def setting_from_row(row: Sequence[Any]) -> DatedSetting:
     )
 
 
-def sheet_from_row(place: Place, row: Sequence[Any]) -> Sheet:
-    probe, probe_hash, outcomes, about, scripts, times = row
-    snippets = LazySnippets(partial(_unpack, scripts))
-    outcomes = shared_outcomes(probe, outcomes)
-    return Sheet(place, probe, probe_hash, outcomes, json.loads(about), snippets, _times(times))
-
-
-def _unpack(scripts: bytes) -> dict[str, str]:
-    return dict(json.loads(zlib.decompress(scripts)))
+def sheet_from_row(row: Sequence[Any]) -> Sheet:
+    return Sheet(row[0], row[1], row[2], _times(row[3]), row[4], row[5], row[6])
 
 
 @lru_cache(maxsize=256)
@@ -87,38 +87,39 @@ def _times(stored: str) -> tuple[str, ...]:
     return tuple(json.loads(stored))
 
 
-class DatabaseSource:
-    """The sheets of a database as they were when it was opened, whatever is written meanwhile."""
+class Snapshot:
+    """A database of the newest schema, as it was when it was opened. It owns its connection."""
 
-    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
-        self._connection, self._path = connection, path
-        rows = self._select("SELECT * FROM settings") if revision_of(connection, path) else ()
-        by_id = {row[0]: setting_from_row(row) for row in rows}
-        self.settings = list(by_id.values())
-        self._ids = {Place.of(dated.setting): number for number, dated in by_id.items()}
+    def __init__(self, connection: sqlite3.Connection, path: Path, *, is_shipped: bool = False) -> None:
+        self._connection, self._path, self.is_shipped = connection, path, is_shipped
+        self.close = weakref.finalize(self, connection.close)
+        self.settings = {row[0]: setting_from_row(row) for row in self._select("SELECT * FROM settings")}
 
-    def probe_ids(
-        self, place: Place, holding: Sequence[str] = (), besides: Container[str] = ()
-    ) -> Iterable[str]:
-        query = "SELECT probe FROM sheets WHERE setting_id = ?" + " AND instr(outcomes, ?)" * len(holding)
-        return [probe for (probe,) in self._select(query, self._ids[place], *holding)]
-
-    def apis(self, place: Place, probes: Collection[str], key: str) -> Iterator[tuple[str, list[str]]]:
-        rows = self._select("SELECT probe, about FROM sheets WHERE setting_id = ?", self._ids[place])
-        return ((probe, json.loads(about).get(key, [])) for probe, about in rows if probe in probes)
-
-    def sheets(self, place: Place, probes: Collection[str] | None) -> Iterator[Sheet]:
-        number = self._ids[place]
-        if probes is None:
-            rows = self._select(_SHEETS, number)
+    def probe_ids(self, settings: Collection[int], mention: tuple[str, str] | None) -> list[str]:
+        """The probes of those settings; with a name and a role, those whose outcomes mention it so."""
+        ids = f"({','.join(map(str, settings))})"
+        if mention:
+            rows = self._select(f"{_MENTIONING} {ids}", *mention)
+        elif len(settings) == len(self.settings):
+            rows = self._select("SELECT probe FROM names")
         else:
-            rows = [
-                row for probe in probes for row in self._select(f"{_SHEETS} AND probe = ?", number, probe)
-            ]
-        return (sheet_from_row(place, row) for row in rows)
+            rows = self._select(f"SELECT DISTINCT probe FROM sheets WHERE setting_id IN {ids}")
+        return [probe for (probe,) in rows]
+
+    def names(self, ordinary: bool) -> list[tuple[str, str, str]]:
+        """Each probe, the rank of the setting that named it, and its API names as JSON."""
+        return self._select(f"SELECT probe, rank, {'ordinary_apis' if ordinary else 'apis'} FROM names")
+
+    def sheets(self, setting_id: int, probes: Collection[str] | None) -> list[Sheet]:
+        if probes is None:
+            return list(map(sheet_from_row, self._select(SHEETS, setting_id)))
+        query = f"{SHEETS} AND probe = ?"
+        # Text from a command line may hold lone surrogates, which SQLite refuses and no id has.
+        wanted = (probe for probe in set(probes) if probe.isascii() or probe.isprintable())
+        return [sheet_from_row(row) for probe in wanted for row in self._select(query, setting_id, probe)]
 
     def copy_to(self, target: Path) -> None:
-        """Writes the database as this source sees it, without what a run has added since it was opened."""
+        """Writes the database as it is seen here, without what a run has added since it was opened."""
         try:
             with closing(sqlite3.connect(target)) as copy:
                 self._connection.backup(copy)
@@ -132,32 +133,27 @@ class DatabaseSource:
             raise explained(error, self._path) from error
 
 
-@contextmanager
-def open_source(path: Path) -> Iterator[DatabaseSource]:
-    if not path.exists():
-        raise InputError(f"there is no database at {path}")
-    try:
-        with closing(_snapshot(path)) as connection:
-            yield DatabaseSource(connection, path)
-    except sqlite3.Error as error:
-        raise explained(error, path) from error
-
-
-def _snapshot(path: Path) -> sqlite3.Connection:
-    address = path.resolve().as_uri()
+def begin_reading(path: Path) -> sqlite3.Connection:
+    """A connection that sees the file as it is now, whatever is written later."""
     try:
         # Not "ro": only a connection that may write removes the write-ahead log when it closes.
-        return _begin(f"{address}?mode=rw")
+        return _begin(f"{path.resolve().as_uri()}?mode=rw")
     except sqlite3.OperationalError as error:
         log = Path(f"{path.resolve()}-wal")
         if "locked" in str(error) or (log.exists() and log.stat().st_size):
             raise
         # A read-only or full disk has no room for the log's index. With no log, the file is complete.
-        return _begin(f"{address}?immutable=1&mode=ro")
+        return begin_reading_unchanging(path)
+
+
+def begin_reading_unchanging(path: Path) -> sqlite3.Connection:
+    return _begin(f"{path.resolve().as_uri()}?immutable=1&mode=ro")
 
 
 def _begin(address: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(address, uri=True, timeout=LOCK_WAIT_SECONDS, isolation_level=None)
+    connection = sqlite3.connect(
+        address, uri=True, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+    )
     try:
         connection.execute("BEGIN")
         connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
