@@ -8,8 +8,8 @@ on:
   workflow_dispatch:
     inputs:
       metal:
-        description: '"all", or tensorflow-metal releases apart by spaces'
-        default: all
+        description: '"all", or tensorflow-metal releases apart by spaces. Empty takes the variable OPMATRIX_METAL, or all.'
+        default: ""
 
 permissions: {}
 
@@ -18,7 +18,7 @@ concurrency:
   cancel-in-progress: false
 
 env:
-  METAL: ${{ inputs.metal || 'all' }}
+  METAL: ${{ inputs.metal || vars.OPMATRIX_METAL || 'all' }}
 
 jobs:
   plan:
@@ -41,8 +41,8 @@ jobs:
   measure:
     needs: plan
     runs-on: [self-hosted, macOS, ARM64]
-    # A job waits at most 24 hours for the one Mac, so 17 of these must fit in a day.
-    timeout-minutes: 80
+    # A job waits at most 24 hours for the one Mac, so one for each stack must fit in a day.
+    timeout-minutes: 65
     permissions:
       contents: read
     strategy:
@@ -51,14 +51,20 @@ jobs:
         stack: ${{ fromJSON(needs.plan.outputs.stacks) }}
     env:
       STACK: ${{ matrix.stack }}
+      # Your own probes, and what they import. Each is a variable of the repository, and may be unset.
+      PROBES: ${{ vars.OPMATRIX_PROBES }}
+      WITH: ${{ vars.OPMATRIX_WITH }}
+      REQUIREMENTS: ${{ vars.OPMATRIX_REQUIREMENTS }}
     steps:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - run: make setup
       # A time limit signals only the step's own process, so opmatrix takes the shell's place.
-      - run: exec .venv/bin/opmatrix ci measure "$STACK" --stop-after 60
-        timeout-minutes: 70
+      - run: >-
+          exec .venv/bin/opmatrix ci measure "$STACK" --stop-after 45 --sweep 5 --
+          ${PROBES:+--probes "$PROBES"} ${WITH:+--with "$WITH"} ${REQUIREMENTS:+--with-requirements "$REQUIREMENTS"}
+        timeout-minutes: 58
       - if: always()
         run: .venv/bin/opmatrix ci pack "$STACK"
       - if: always()

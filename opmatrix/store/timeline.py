@@ -59,8 +59,13 @@ def past_matters(sheets: Sequence[Sheet]) -> bool:
     )
 
 
-def transitions(sheets: Sequence[Sheet], setting: Setting) -> tuple[list[Result], list[Result]]:
-    """The results that are not current, and those that are. The latter are in the order of their cases."""
+def transitions(
+    sheets: Sequence[Sheet], setting: Setting, *, by_test: bool = False
+) -> tuple[list[Result], list[Result]]:
+    """The results that are not current, and those that are. The latter are in the order of their cases.
+
+    A result lasts while its outcome does; with `by_test`, only while its test stays the same too.
+    """
     ended: list[Result] = []
     newest: dict[Case, Result] = {}
     for sheet, first, last in spans(sheets):
@@ -68,18 +73,12 @@ def transitions(sheets: Sequence[Sheet], setting: Setting) -> tuple[list[Result]
         workarounds = {entry["variant"] for entry in sheet.facts.get("workarounds", ())}
         tests, probe_hash = sheet.facts.get("tests", {}), sheet.hash
         for case, outcome in sheet.cases():
-            since, variant = first, case.variant
-            if case in before and _is_same(before[case].outcome, outcome):
-                since = before.pop(case).first_seen
+            since, test, earlier = first, tests.get(case.variant, ""), before.get(case)
+            if earlier and _is_same(earlier.outcome, outcome):
+                is_same_test = (earlier.test_hash or earlier.probe_hash) == (test or probe_hash)
+                since = before.pop(case).first_seen if is_same_test or not by_test else first
             newest[case] = Result(
-                case,
-                setting,
-                outcome,
-                probe_hash,
-                since,
-                last,
-                variant in workarounds,
-                tests.get(variant, ""),
+                case, setting, outcome, probe_hash, since, last, case.variant in workarounds, test
             )
         ended += before.values()
     if not past_matters(sheets):

@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
+import tempfile
+from collections import namedtuple
 from pathlib import Path
 
 import psutil
@@ -13,13 +16,15 @@ import pytest
 import yaml
 
 from opmatrix.paths import PACKAGE, cache_dir
+from opmatrix.stacks.catalog import select_stacks
 from tests.harness.running import PROBES, alive, noted, wait_for
-from tests.store.samples import bundled
 
 FILES = sorted((PACKAGE.parent / ".github/workflows").glob("*.yml"))
 WORKFLOWS = {path.stem: yaml.safe_load(path.read_text()) for path in FILES}
 JOBS = WORKFLOWS["matrix"]["jobs"]
 BIN = Path(sys.executable).parent
+ON_THE_RUNNER = Path(__file__).with_name("on_the_runner.py")
+Job = namedtuple("Job", "status printed summary")
 
 
 @pytest.fixture(scope="module")
@@ -68,8 +73,19 @@ def test_one_stack_cannot_cost_the_others():
 def test_a_run_stops_before_its_steps_limit_and_takes_the_shells_place(job):
     (step,) = [step for step in job["steps"] if "timeout-minutes" in step]
     words = step["run"].split()
+    minutes = sum(int(words[at + 1]) for at, word in enumerate(words) if word in ("--stop-after", "--sweep"))
     assert words[0] == "exec"
-    assert int(words[words.index("--stop-after") + 1]) < step["timeout-minutes"] < job["timeout-minutes"]
+    assert 0 < minutes < step["timeout-minutes"] < job["timeout-minutes"]
+
+
+def test_every_stack_gets_the_mac_before_github_drops_its_job():
+    assert len(select_stacks(["all"], ())) * JOBS["measure"]["timeout-minutes"] <= 24 * 60
+
+
+def test_the_exhaustive_tests_run_every_week():
+    weekly = WORKFLOWS["weekly"]
+    assert re.fullmatch(r"\d+ \d+ \* \* \d", weekly[True]["schedule"][0]["cron"])
+    assert weekly["jobs"]["test-all"]["steps"][-1] == {"run": "make test-all"}
 
 
 def test_each_attempt_publishes_an_artifact_of_its_own():
@@ -84,7 +100,7 @@ def test_a_signal_to_the_steps_shell_ends_opmatrix_and_its_workers(simulation, t
     Actions.set_up(tmp_path)
     (tmp_path / "closed").touch()
     shell = subprocess.Popen(
-        ["bash", "-ec", f"{command} -- --no-catalogue --probes '{PROBES}' -k optimizers/gate\nexit"],
+        ["bash", "-ec", f"{command} --no-catalogue --probes '{PROBES}' -k optimizers/gate\nexit"],
         cwd=tmp_path,
         env={**os.environ, "STACK": "0.5.1", "NOTES": str(tmp_path)},
         # A background job inherits an ignored SIGINT.
@@ -109,67 +125,129 @@ def git(folder, *arguments):
 class Actions:
     """Plays jobs as GitHub would: each in a new checkout, with artifacts passed between them."""
 
-    def __init__(self, root):
+    def __init__(self, root, files=()):
         self.root, self.origin = root, root / "origin.git"
+        self.artifacts = root / "artifacts"
         git(root, "init", "--bare", "origin.git")
         git(root, "clone", "origin.git", "seed")
-        (root / "seed/reports/results").mkdir(parents=True)
-        (root / "seed/reports/results/.gitkeep").touch()
+        for name, text in {"reports/results/.gitkeep": "", **dict(files)}.items():
+            (root / "seed" / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / "seed" / name).write_text(text)
         for arguments in (["add", "."], ["commit", "-m", "Start"], ["push", "origin", "HEAD"]):
             git(root / "seed", *arguments)
 
-    def play(self, name, **variables):
-        checkout = self.root / name
-        files = {
-            "GITHUB_OUTPUT": str(self.root / "output"),
-            "GITHUB_STEP_SUMMARY": str(self.root / "summary"),
-        }
+    def play(self, name, options="", **variables):
+        """The job's exit status, what it printed, and its summary. `options` shorten `ci measure`."""
+        checkout = Path(tempfile.mkdtemp(dir=self.root)) / name
+        summary = checkout.with_name("summary")
+        summary.touch()
+        files = {"GITHUB_OUTPUT": str(self.root / "output"), "GITHUB_STEP_SUMMARY": str(summary)}
+        environment = {**os.environ, "GITHUB_ACTIONS": "true", **files, **variables}
+        status, printed = 0, ""
         for step in JOBS[name]["steps"]:
             action, command = step.get("uses", "").partition("@")[0], step.get("run")
+            if status and "if" not in step:
+                continue
             if action == "actions/checkout":
                 git(self.root, "clone", self.origin, checkout)
             elif action in ("actions/upload-artifact", "actions/upload-pages-artifact"):
-                shutil.copytree(checkout / step["with"]["path"], self.root / action)
+                shutil.rmtree(self.artifacts, ignore_errors=True)
+                shutil.copytree(checkout / step["with"]["path"], self.artifacts)
             elif action == "actions/download-artifact":
-                shutil.copytree(self.root / "actions/upload-artifact", checkout / step["with"]["path"])
+                shutil.copytree(self.artifacts, checkout / step["with"]["path"])
             elif command == "make setup":
                 self.set_up(checkout)
             elif command:
-                if " ci measure " in command:
-                    command += " --sample 1 -- -k 'ops/Sigmoid or ops/Sinh'"
-                environment = {**os.environ, **files, **variables}
-                done = subprocess.run(command, shell=True, cwd=checkout, env=environment, capture_output=True)
-                assert done.returncode == 0, (command, done.stdout, done.stderr)
+                command = ["bash", "-ec", command.replace(" -- ", f" {options} ")]
+                done = subprocess.run(command, cwd=checkout, env=environment, capture_output=True, text=True)
+                status, printed = status or done.returncode, printed + done.stdout + done.stderr
+        return Job(status, printed, summary.read_text())
 
     @staticmethod
     def set_up(checkout):
-        """As after an editable install, the shipped results are the checkout's."""
         script = checkout / ".venv/bin/opmatrix"
         script.parent.mkdir(parents=True)
-        code = (
-            "import pathlib; from opmatrix import paths;"
-            " paths.shipped_results = lambda: pathlib.Path('reports/results');"
-            " from opmatrix.cli.main import main; main()"
-        )
-        script.write_text(f'#!/bin/sh\nexec "{sys.executable}" -c "{code}" "$@"\n')
+        script.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{ON_THE_RUNNER}" "$@"\n')
         script.chmod(0o755)
 
 
-def test_a_night_from_plan_to_published_site(simulation, tmp_path):
-    actions = Actions(tmp_path)
-    actions.play("plan", METAL="0.5.1")
+# It stands for a lab's own code, whose variable can no longer be assigned on the GPU after an update.
+LAB_PROBE = """
+import os
+import re
+
+import tensorflow as tf
+
+from opmatrix.worker.api import probe
+
+
+@probe("workloads/lab-update", modes=["graph"])
+def update(dtype):
+    variable = tf.Variable([1.0, 2.0])
+    if os.environ["PLAYED_MACOS"] == "15.1":
+        return (lambda: variable * 2.0), []
+    return (lambda: variable[0].assign(3.0)), []
+"""
+
+
+def test_three_nights_clean_then_broken_by_an_update_then_still_broken(simulation, tmp_path):
+    actions = Actions(tmp_path, {"our probes/lab.py": LAB_PROBE})
+    assert actions.play("plan", METAL="0.5.1").status == 0
     name, _, stacks = (tmp_path / "output").read_text().partition("=")
     assert (name, json.loads(stacks)) == ("stacks", ["0.5.1"])
-    actions.play("measure", STACK="0.5.1")
-    actions.play("record", METAL="0.5.1")
-    actions.play("publish")
 
-    recorded = git(actions.origin, "show", "--name-only", "--format=").split()
-    assert recorded == ["reports/results/0.5.1.jsonl.gz", "reports/results/verified.json"]
-    results = bundled(tmp_path / "publish/reports/results")
-    assert {"ops/Sigmoid", "ops/Sinh"} <= {result.case.probe for result in results}
-    summary = (tmp_path / "summary").read_text()
-    assert f"0.5.1: {len(results)} cases simulated" in summary
-    assert "re-checked cases agree" in summary
-    pages = (tmp_path / "actions/upload-pages-artifact").rglob("*.html")
-    assert any("Sinh" in page.read_text() for page in pages)
+    def night(macos, sample=0):
+        options = f"--sample {sample} --sweep 0 -- --no-catalogue"
+        measured = actions.play("measure", options, STACK="0.5.1", PROBES="our probes", PLAYED_MACOS=macos)
+        recorded = actions.play("record", METAL="0.5.1")
+        assert recorded.status == 0, measured.printed + recorded.printed
+        return measured, recorded, git(actions.origin, "log", "-1", "--format=%B")
+
+    measured, recorded, message = night("15.1", sample=1)
+    assert measured.status == 0, measured.printed
+    assert "1 of 1 re-checked cases agree" in measured.summary
+    assert "0.5.1: 1 cases simulated" in recorded.summary
+    assert message.startswith("Record results: 0 regressed, 0 fixed\n")
+    committed = git(actions.origin, "show", "--name-only", "--format=").split()
+    assert committed == ["reports/results/0.5.1.jsonl.gz", "reports/results/verified.json"]
+
+    measured, recorded, message = night("15.2")
+    assert measured.status == 1, measured.printed
+    (line,) = re.findall(r"New regressions\s+```text\n(.*)\n```", measured.summary)
+    assert re.match(
+        r"- workloads/lab-update .* pass -> fail .*after the update from macOS 15.1 to 15.2; open since 20",
+        line,
+    )
+    assert line in recorded.summary and line in message
+    assert message.startswith("Record results: 1 regressed, 0 fixed with macOS 15.2\n")
+
+    measured, recorded, message = night("15.2")
+    assert measured.status == 0, measured.printed
+    for job in (measured, recorded):
+        assert f"still open\n\n```text\n{line}\n" in job.summary
+        assert "New regressions" not in job.summary
+        assert "::warning::Stack 0.5.1 has open regressions" in job.printed
+    assert message.startswith("Record results: 0 regressed, 0 fixed, 1 still broken\n")
+
+    published = actions.play("publish")
+    assert published.status == 0, published.printed
+    assert any("lab-update" in page.read_text() for page in actions.artifacts.rglob("*.html"))
+
+
+def test_a_night_whose_probes_cannot_be_imported_is_red_and_says_why(simulation, tmp_path):
+    actions = Actions(tmp_path, {"ours/lab.py": "import our_lost_package\n"})
+    (tmp_path / "job").mkdir()
+    Actions.set_up(tmp_path / "job")
+    command = [
+        "job/.venv/bin/opmatrix",
+        "ci",
+        "measure",
+        "0.5.1",
+        "--",
+        "--no-catalogue",
+        "--probes",
+        "seed/ours",
+    ]
+    variables = {**os.environ, "GITHUB_STEP_SUMMARY": str(actions.root / "summary")}
+    assert subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True).returncode == 3
+    assert "our_lost_package" in (tmp_path / "summary").read_text()

@@ -1,16 +1,14 @@
 """`opmatrix ci`: the steps of the scheduled workflow."""
 
+import importlib
 import json
-import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Optional
 
 import typer
 
 from opmatrix.automation import github
-from opmatrix.cli.running.run import command as run_command
-from opmatrix.errors import OpmatrixError
 
 command = typer.Typer(no_args_is_help=True, help="The steps of the scheduled workflow, in order.")
 
@@ -43,28 +41,19 @@ def measure(
     stop_after: Annotated[
         Optional[float], typer.Option(metavar="MINUTES", help="Stop then; the next night does the rest.")
     ] = None,
+    sweep: Annotated[
+        float, typer.Option(metavar="MINUTES", min=0, help="Then sweep for so long, with the day's seed.")
+    ] = 0,
     history: HistoryOption = HISTORY,
     work: WorkOption = WORK,
 ) -> None:
-    """Run all of a stack again. Exit 1 on a regression or a failed re-check, 3 if it is newly broken."""
-    from opmatrix.automation.measure import measure
+    """Run all of a stack again. Exit 1 on a new regression or a failed re-check, 3 if it could not run."""
+    from opmatrix.automation.measure import StackJob
     from opmatrix.stacks.catalog import stack_by_id
 
-    # In this process, so that whatever ends the step also ends the run and its workers.
-    app = typer.Typer(add_completion=False)
-    app.command()(run_command)
-
-    def run(options: Sequence[str]) -> int:
-        try:
-            app([*options, *(run_options or ())], prog_name="opmatrix run")
-        except SystemExit as end:
-            return int(end.code or 0)
-        except OpmatrixError as error:
-            print(f"opmatrix: {error}", file=sys.stderr)
-            return error.exit_status
-        return 0
-
-    raise typer.Exit(measure(stack_by_id(stack).id, history, work, sample, run, stop_after))
+    job = StackJob(stack_by_id(stack).id, history, work)
+    sweeping = _in_this_process("sweep", ["--minutes", str(sweep)]) if sweep else None
+    raise typer.Exit(job.measure(_in_this_process("run", run_options or ()), sample, stop_after, sweeping))
 
 
 @command.command()
@@ -81,7 +70,7 @@ def pack(stack: StackArgument, work: WorkOption = WORK, bundles: BundlesOption =
 def merge(
     metal: MetalOption = "all", bundles: BundlesOption = BUNDLES, history: HistoryOption = HISTORY
 ) -> None:
-    """Merge the bundles into the history and summarise what changed. Exit 3 if no stack gave a result."""
+    """Merge the bundles into the history and summarise what changed. Exit 3 if no stack gave a verdict."""
     from opmatrix.automation.merge import merge_night
 
     merge_night(bundles, history, _stack_ids(metal))
@@ -89,7 +78,7 @@ def merge(
 
 @command.command()
 def commit(history: HistoryOption = HISTORY) -> None:
-    """Commit the history and push it."""
+    """Commit the history with a message that says what changed, and push it."""
     from opmatrix.automation.commit import commit_and_push
 
     print("Pushed the new results" if commit_and_push(history) else "Nothing to commit or push")
@@ -110,3 +99,18 @@ def _stack_ids(metal: str) -> list[str]:
     from opmatrix.stacks.catalog import select_stacks
 
     return [stack.id for stack in select_stacks([metal], ())]
+
+
+def _in_this_process(name: str, fixed: Sequence[str]) -> Callable[[Sequence[str]], int]:
+    """Another command of opmatrix. Whatever ends this step then also ends that command and its workers."""
+
+    def call(options: Sequence[str]) -> int:
+        app = typer.Typer(add_completion=False)
+        app.command()(importlib.import_module(f"opmatrix.cli.running.{name}").command)
+        try:
+            app([*options, *fixed], prog_name=f"opmatrix {name}")
+        except SystemExit as end:
+            return int(end.code or 0)
+        return 0
+
+    return call

@@ -6,13 +6,14 @@ import json
 import re
 from pathlib import Path
 from statistics import mode
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from opmatrix.files import replacing, taking_turns
 from opmatrix.model import Reason
 from opmatrix.store.bundle.reader import (
     SUFFIX,
     VERIFIED,
+    bundles_in,
     history_name,
     read_bundle,
     read_verified,
@@ -59,6 +60,10 @@ def history_of(folder: Path, stack: str) -> Results:
     if not path.exists():
         return Results()
     return Results([temporary_database(read_bundle(path, read_verified(folder), own=True))])
+
+
+def stacks_in(folder: Path) -> list[str]:
+    return [unquote(path.name.removesuffix(SUFFIX)) for path in bundles_in(folder)]
 
 
 def bundle_of(folder: Path, stack: str) -> Path:

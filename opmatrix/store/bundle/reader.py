@@ -22,6 +22,7 @@ SUFFIX = ".jsonl.gz"
 VERIFIED = "verified.json"
 
 _ABOUT = ("agreeing_calls", "apis", "call", "excuse", "is_own", "ordinary_apis", "tests", "workarounds")
+_DECODER = json.JSONDecoder()
 _TIME = re.compile(r"(?:2\d{3}-\d\d-\d\dT\d\d:\d\d:\d\dZ)?", re.ASCII)
 
 
@@ -75,17 +76,26 @@ def _sections(path: Path, lines: Iterable[str]) -> Iterator[Section]:
 
 
 def _sheet(line: str, usual: str, texts: list[str]) -> Sheet:
-    """The outcomes are most of the line, and are stored as they stand there."""
-    head, _, rest = line.partition(',"outcomes":')
-    outcomes, seen_key, tail = rest.partition(',"seen":[')
-    record = json.loads(head + seen_key + tail)
-    seen = tuple(time or usual for time in record["seen"])
-    pieces = tuple(
-        (variant, *map(texts.__getitem__, numbers)) for variant, numbers in record["snippets"].items()
-    )
+    """Little of the line is parsed: its outcomes are stored as they stand, and most of the rest repeats."""
+    head, _, rest = line.partition(',"outcomes":[')
+    outcomes, _, rest = rest.partition(',"seen":[')
+    seen, _, rest = rest.partition('],"snippets":')
+    snippets, end = _DECODER.raw_decode(rest)
+    pieces = tuple([(variant, *map(texts.__getitem__, numbers)) for variant, numbers in snippets.items()])
+    probe, part, probe_hash, about = _other_fields(head + rest[end:])
+    return Sheet(probe, part, probe_hash, _times(seen, usual), f"[{outcomes}", about, _scripts(pieces))
+
+
+@lru_cache(maxsize=4096)
+def _other_fields(text: str) -> tuple[str, str, str, str]:
+    record = json.loads(text)
     about = canonical({name: record[name] for name in _ABOUT if name in record})
-    part = record.get("sweep", "")
-    return Sheet(record["probe"], part, record["hash"], seen, outcomes, about, _scripts(pieces))
+    return record["probe"], record.get("sweep", ""), record["hash"], about
+
+
+@lru_cache(maxsize=256)
+def _times(text: str, usual: str) -> tuple[str, ...]:
+    return tuple(time or usual for time in json.loads(f"[{text}]"))
 
 
 @lru_cache(maxsize=4096)
@@ -99,8 +109,9 @@ def _seen_later(section: Section, verified: Json) -> Section:
     for history in histories(sheets):
         current = latest(history)
         time: str = times.get(history_name(current)) or verified["seen"]
-        later = current._replace(seen=(*current.seen, time)) if time > current.seen[-1] else current
-        found += [later if sheet is current else sheet for sheet in history]
+        if time > current.seen[-1]:
+            history[history.index(current)] = current._replace(seen=(*current.seen, time))
+        found += history
     return dated._replace(seen=max(dated.seen, verified.get("versions", ""))), found
 
 

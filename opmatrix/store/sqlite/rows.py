@@ -118,14 +118,14 @@ class SheetWriter:
             )
         rank = index.name_rank(setting)
         for history in batch:
-            self._add(setting_id, history, self._shared(outcomes, index.current_outcomes(history, setting)))
+            self._add(setting_id, setting, history)
         _each(self._connection, _PUT_NAMES, [_names(history, rank) for history in batch])
         for table, pending in self._rows.items():
             places = ", ".join("?" * len(table.c))
             _each(self._connection, f"INSERT OR IGNORE INTO {table.name} VALUES ({places})", pending)
             pending.clear()
 
-    def _add(self, setting_id: int, history: list[Sheet], current_id: int) -> None:
+    def _add(self, setting_id: int, setting: Setting, history: list[Sheet]) -> None:
         newest, shared = latest(history), self._shared
         self._rows[sheets] += [
             (
@@ -137,7 +137,7 @@ class SheetWriter:
                 shared(outcomes, sheet.outcomes),
                 shared(snippets, sheet.scripts),
                 sheet.about,
-                current_id if sheet is newest else None,
+                shared(outcomes, index.current_outcomes(history, setting)) if sheet is newest else None,
             )
             for sheet in history
         ]
