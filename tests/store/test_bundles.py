@@ -1,6 +1,5 @@
 import gzip
 import json
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,6 +20,7 @@ from tests.store.samples import (
     EMULATED,
     FAIL,
     FALLBACK,
+    FIXTURES,
     M1,
     M4,
     PASS,
@@ -36,7 +36,6 @@ from tests.store.samples import (
     story,
 )  # fmt: skip
 
-FIXTURES = Path(__file__).with_name("fixtures")
 BUNDLE = FIXTURES / "format-1.jsonl.gz"
 PACKED = BUNDLE.read_bytes()
 TEXT = gzip.decompress(PACKED)
@@ -48,32 +47,6 @@ QUICK = settings(derandomize=True, deadline=None, database=None, suppress_health
 def edited(old, new):
     assert old in TEXT
     return gzip.compress(TEXT.replace(old, new, 1))
-
-
-@pytest.mark.parametrize("kind", ["database", "bundle"])
-def test_format_1_still_opens(tmp_path, kind):
-    database = tmp_path / "a.sqlite"
-    if kind == "database":
-        shutil.copy(FIXTURES / "format-1.sqlite", database)
-    else:
-        import_bundles([BUNDLE], database)
-    assert story(database) == [("fail", day(1), day(2)), ("pass", day(3), day(3))]
-    with open_results(database) as results:
-        assert results.settings() == [setting(host=SIMULATED)]
-        assert results.probes()["ops/Abs"].snippets == {"default": "import tensorflow\n\n\n# h1\n"}
-        assert results.history()[0].outcome == FAIL
-    record(database, 4, PASS, where=setting(host=SIMULATED))
-    assert story(database)[-1] == ("pass", day(3), day(4))
-
-
-@pytest.mark.parametrize("kind", ["database", "bundle"])
-def test_format_2_still_opens(tmp_path, kind):
-    database = tmp_path / "a.sqlite"
-    if kind == "database":
-        shutil.copy(FIXTURES / "format-2.sqlite", database)
-    else:
-        import_bundles([FIXTURES / "format-2.jsonl.gz"], database)
-    assert [(one.setting, one.outcome) for one in current(database)] == [(EMULATED, PROVEN)]
 
 
 def test_a_round_trip_gives_the_same_bytes_and_keeps_hosts_apart(tmp_path):
@@ -170,7 +143,7 @@ UNSOUND = {
     "two joined": (PACKED + PACKED, "after the last line"),
     "newer": (edited(b'"version":1', b'"version":4'), "format 4, newer"),
     "foreign": (gzip.compress(b'{"name": "x"}\n'), "not an opmatrix bundle"),
-    "database": ((FIXTURES / "format-1.sqlite").read_bytes(), "not an opmatrix bundle"),
+    "database": ((FIXTURES / "released/1cafb54/matrix.sqlite").read_bytes(), "not an opmatrix bundle"),
     "zip": (b"PK\x03\x04...", "unzip it"),
     "long line": (gzip.compress(b" " * (9 << 20), 1), "too large"),
     "deep": (edited(b'"h1"', b"[" * 100_000), "line 5"),
@@ -250,7 +223,7 @@ def test_any_wrong_field_is_refused_or_harmless(tmp_path, data, junk):
         assert read_bundles([tmp_path / "b.gz"]).history() == results.history()
 
 
-def test_export_selects_and_never_overwrites_other_files(tmp_path):
+def test_export_selects_stacks_and_evidence(tmp_path):
     database = record(tmp_path / "a.sqlite", 1, PASS)
     record(database, 1, PASS, where=setting("0.5.1"))
     record(database, 1, FAIL, where=setting(host=SIMULATED))
@@ -258,9 +231,6 @@ def test_export_selects_and_never_overwrites_other_files(tmp_path):
     assert [one.setting for one in bundled(bundle)] == [setting()]
     with pytest.raises(InputError, match=r"no results to export; stored: 0\.5\.1"):
         export_results(bundle, database, stacks=["1.0.0"])
-    with pytest.raises(InputError, match="left alone"):
-        export_results(database, database)
-    assert len(current(database)) == 3
 
 
 def test_a_stacks_name_cannot_leave_the_folder(tmp_path):

@@ -45,7 +45,7 @@ def db(tmp_path):
 
 
 def test_migrations_give_the_schema_of_a_new_database(tmp_path):
-    Database(shutil.copy(FIXTURES / "format-1.sqlite", tmp_path / "old.sqlite")).close()
+    Database(shutil.copy(FIXTURES / "released/1cafb54/matrix.sqlite", tmp_path / "old.sqlite")).close()
     engine = create_engine(f"sqlite:///{tmp_path}/old.sqlite")
     # Alembic leaves its own table out of the comparison.
     others = {"include_object": lambda _, name, *__: name != schema.version.name}
