@@ -153,6 +153,10 @@ def require_stateful_generators() -> None:
         raise Absent("the random layers of Keras 3 hold no tf.random.Generator")
 
 
+def quantization_modes() -> tuple[str, ...]:
+    return ("int8", "float8") if tf.keras.version() == "3.6.0" else ("int8", "float8", "int4")
+
+
 def create_slots(optimizer: Any, variables: list[Any]) -> list[Any]:
     """Create the optimizer's state for `variables`, and return it."""
     if hasattr(optimizer, "build"):
@@ -211,12 +215,3 @@ def layer_path(name: str) -> str:
     layer_class(name)
     prefixes = ("", "experimental.preprocessing.", "experimental.")
     return next(f"tf.keras.layers.{each}{name}" for each in prefixes if find(tf.keras.layers, each + name))
-
-
-# A snippet is for one stack, so in place of a call of one of these helpers it names the result.
-SPELLED_IN_SNIPPETS = {
-    "is_keras_3": lambda: repr(is_keras_3()),
-    "layer_class": layer_path,
-    "optimizer_class": lambda name, form="": ".".join(filter(None, ["tf.keras.optimizers", form, name])),
-    "require": lambda path: f"tf.{path}",
-}

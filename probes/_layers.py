@@ -100,14 +100,14 @@ def written(spec: Any) -> str:
 
 
 def shown(spec: dict[str, Any], inputs: list[Any], call: str, gradient: bool) -> str:
-    """A build function for the snippet. It runs the same ops, with the layer's own initial weights."""
+    """What `output_only` or `with_gradients` comes to for one layer, for its script."""
     names = ["x", "y"][: len(inputs)]
-    lines = ["rng = np.random.RandomState(0)", f"layer = {written(spec)}"]
-    for name, item in zip(names, inputs):
+    lines = [f"layer = {written(spec)}"]
+    for seed, (name, item) in enumerate(zip(names, inputs)):
         if isinstance(item, tuple):
-            lines.append(f"{name} = rng.normal(size={item}).astype(dtype)")
+            lines.append(f"{name} = normal({item}, dtype, seed={seed})")
         elif isinstance(item, dict):
-            lines.append(f'{name} = rng.randint(0, {item["below"]}, {item["shape"]}).astype("int32")')
+            lines.append(f"{name} = integers({item['shape']}, below={item['below']}, seed={seed})")
         else:
             lines.append(f"{name} = tf.constant({item})")
     listed = ", ".join(names)
@@ -115,17 +115,21 @@ def shown(spec: dict[str, Any], inputs: list[Any], call: str, gradient: bool) ->
     if call == "masked":
         lines.append("x[0, -1] = 0")
         given = "tf.keras.layers.Masking()(x)"
-    lines.append(f"def work({listed}):")
+    symbols = ", ".join(f"tf.keras.Input({x}.shape[1:], len({x}), dtype={x}.dtype.name)" for x in names)
+    lines += [f"def apply({listed}):", f"    return layer({given}, training=True)"]
+    lines += [f"{'shape = ' * gradient}apply({symbols}){'.shape' * gradient}", "seed_weights(layer)"]
     if gradient:
-        floats = [name for name, item in zip(names, inputs) if isinstance(item, tuple)]
-        lines.append("    with tf.GradientTape() as tape:")
-        lines += [f"        tape.watch({name})" for name in floats]
-        sources = ", ".join([*floats, "*layer.trainable_weights"])
-        lines.append(f"        output = layer({given}, training=True)")
-        lines.append(f"    return output, tape.gradient(output, [{sources}], output_gradients=output)")
+        floats = "".join(f"{name}, " for name, item in zip(names, inputs) if isinstance(item, tuple))
+        lines += [f"def work(upstream, {listed}):", "    with tf.GradientTape() as tape:"]
+        lines += [f"        tape.watch([{floats[:-2]}])"] * bool(floats)
+        lines += [
+            f"        output = apply({listed})",
+            f"    return output, tape.gradient(output, [{floats}*layer.trainable_weights], upstream)",
+            f"return work, [normal([size or len(x) for size in shape], dtype, seed=9), {listed}]",
+        ]
     else:
-        lines.append(f"    return layer({given}, training=True)")
-    return "\n    ".join(["def build(dtype):", *lines, f"return work, [{listed}]"])
+        lines.append(f"return apply, [{listed}]")
+    return "\n    ".join(["def build(dtype):", *lines])
 
 
 def layer_variant(name: str, params: dict[str, Any], gradient: bool, **options: Any) -> Variant:

@@ -90,11 +90,16 @@ def legacy_mixed_precision_step(name: str) -> Built:
     return mixed_precision_step(name, "legacy", {})
 
 
-def optimizer(name: str, forms: tuple[str, ...] = FORMS, **options: dict[str, Any]) -> None:
+def optimizer(
+    name: str, forms: tuple[str, ...] = FORMS, dtypes: tuple[str, ...] = FLOATS, **options: dict[str, Any]
+) -> None:
     """Declare an optimizer in each of its forms; each keyword is an option that changes its kernel."""
     configs = {"": {}, **options}.items()
     variants = [
-        v for form in forms for option, config in configs for v in _variants(name, form, option, config)
+        v
+        for form in forms
+        for option, config in configs
+        for v in _variants(name, form, option, config, dtypes)
     ]
     variants += [v for option, config in configs for v in _without_xla(name, forms, option, config)]
     paths = [_join(".", "optimizers", form, name) for form in forms]
@@ -102,10 +107,12 @@ def optimizer(name: str, forms: tuple[str, ...] = FORMS, **options: dict[str, An
     declare(f"optimizers/{name}", *variants, apis=apis)
 
 
-def _variants(name: str, form: str, option: str, config: dict[str, Any]) -> Iterator[Variant]:
+def _variants(
+    name: str, form: str, option: str, config: dict[str, Any], dtypes: tuple[str, ...]
+) -> Iterator[Variant]:
     params = {"name": name, "form": form, "config": config}
     dense, sparse = _join("-", form, option) or "default", _join("-", form, option, "sparse")
-    yield Variant(dense, update, params, FLOATS, timed=True)
+    yield Variant(dense, update, params, dtypes, timed=True)
     yield Variant(sparse, update, {**params, "sparse": True})
     if not option:
         yield Variant(
@@ -121,7 +128,7 @@ def _variants(name: str, form: str, option: str, config: dict[str, Any]) -> Iter
             _join("-", "workaround-cpu-variables", form, option),
             updates_on_cpu,
             params,
-            ["float32"] if option else FLOATS,
+            ["float32"] if option else dtypes,
             modes=["graph"],
             workaround='Create the model and the optimizer under `with tf.device("/CPU:0"):`, '
             "so that the update runs on the CPU.",

@@ -52,6 +52,8 @@ class RunOptions:
     everything: bool = False
     # Minutes after which the run ends, leaving the rest for the next one.
     stop_after: float | None = None
+    # Run whatever is selected, show every case, and store nothing.
+    trial: bool = False
 
     def __post_init__(self) -> None:
         if self.isolate not in ISOLATIONS:
@@ -77,12 +79,8 @@ class RunOptions:
             raise InputError(f"--junit-xml {self.junit} is a folder, not a file")
 
     @property
-    def whole_catalogue(self) -> bool:
-        return self.catalogue and not (self.keyword or self.within or self.sample or self.quick)
-
-    def is_shipped(self, folder: int) -> bool:
-        """Whether that one of `folders` is the catalogue."""
-        return self.catalogue and folder == 0
+    def stores(self) -> bool:
+        return not (self.faults or self.trial)
 
     @property
     def limits(self) -> Limits:

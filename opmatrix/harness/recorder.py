@@ -37,10 +37,12 @@ class Recorder:
         self._rechecked = {stack: self._outcomes_to_recheck(each) for stack, each in self.workloads.items()}
         self.summary = RunSummary(
             {stack: _stack_summary(each) for stack, each in self.workloads.items()},
-            database=None if options.faults else options.db,
+            database=options.db if options.stores else None,
             faults=options.faults,
             broken_files={file: error for each in workloads for file, error in each.broken_files.items()},
             quick=options.quick,
+            trial=options.trial,
+            own_probes={info.id for each in workloads for info in each.infos.values() if info.is_own},
         )
 
     def receive(self, item: Item, delivery: Delivery) -> None:
@@ -56,8 +58,7 @@ class Recorder:
         else:
             earlier = self._rechecked[item.stack]
             outcomes = {case: _rechecked(new, earlier.get(case)) for case, new in delivery.outcomes.items()}
-            shipped = self.options.is_shipped(item.folder)
-            self._cache.record(workload.setting, workload.infos[item.probe], outcomes, shipped=shipped)
+            self._cache.record(workload.setting, workload.infos[item.probe], outcomes)
             summary.outcomes.update(outcomes)
         self.progress.advance(item)
 
@@ -65,26 +66,21 @@ class Recorder:
         for stack in self.summary.broken_stacks:
             self._cache.record_stack_error(stack.setting, stack.error)
 
-    def store_catalogue(self) -> None:
-        """Store the excused probes and, after an unfiltered run, end the results of probes that are gone."""
+    def store_excuses(self) -> None:
         for stack, workload in self.workloads.items():
-            if self.summary.stacks[stack].error:
-                continue
-            for shipped in (True, False):
-                excused = (
-                    each for each in workload.new_excuses if self.options.is_shipped(each.folder) == shipped
-                )
-                infos = [workload.infos[item.probe] for item in excused]
-                self._cache.record_excuses(workload.setting, infos, shipped=shipped)
-            if self.options.whole_catalogue and not workload.broken_files:
-                self._cache.retire_all_but(workload.setting, workload.infos)
+            if not self.summary.stacks[stack].error:
+                infos = [workload.infos[item.probe] for item in workload.new_excuses]
+                self._cache.record_excuses(workload.setting, infos)
 
     def fresh_results(self, item: Item) -> list[Result]:
         """What this run found for an item. These results carry no dates."""
-        summary = self.summary.stacks[item.stack]
+        summary, tests = self.summary.stacks[item.stack], self.workloads[item.stack].infos[item.probe].tests
         cases = (Case(item.probe, *case) for case in item.cases)
-        outcomes = ((case, summary.outcomes[case]) for case in cases if case in summary.outcomes)
-        return [Result(case, summary.setting, outcome, item.hash, "", "") for case, outcome in outcomes]
+        return [
+            Result(case, summary.setting, outcome, item.hash, "", "", test_hash=tests[case.variant])
+            for case in cases
+            if (outcome := summary.outcomes.get(case))
+        ]
 
     def earlier_results(self, workload: Workload) -> list[Result]:
         """The stored results of the selected probes that did not need to run."""
@@ -115,7 +111,6 @@ def _rechecked(new: Outcome, earlier: Outcome | None) -> Outcome:
     if earlier is None or new.reason == Reason.ENVIRONMENT:
         return new
     if (earlier.status, earlier.reason) == (new.status, new.reason):
-        # A second agreeing attempt does not clear a case that has disagreed with itself.
-        return earlier if earlier.flaky else new
+        return new
     note = f"An earlier run gave {describe(earlier)}."
     return replace(new, flaky=True, message=f"{new.message}\n{note}".strip())

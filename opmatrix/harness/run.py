@@ -63,7 +63,7 @@ def run_steps(options: RunOptions, progress: ProgressDisplay) -> Iterator[Record
         yield recorder
         recorder.store_stack_errors()
         if not recorder.summary.interrupted:
-            recorder.store_catalogue()
+            recorder.store_excuses()
             compare_with_baseline(recorder)
             compare_with_predictions(recorder)
     recorder.summary.seconds = time.time() - started

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from opmatrix.analysis.changes import Agreement, Change, Changes
 from opmatrix.errors import EnvironmentBroken
-from opmatrix.model import Case, Outcome, Setting
+from opmatrix.model import Case, Outcome, Reason, Setting
 
 INTERRUPTED = 130
 
@@ -37,7 +37,7 @@ class StackSummary:
 class RunSummary:
     # By stack id, oldest first.
     stacks: dict[str, StackSummary]
-    # None if faults were injected, since nothing is then stored.
+    # None if nothing is stored: in a trial, or with faults injected.
     database: Path | None
     faults: str = ""
     broken_files: Mapping[Path, str] = field(default_factory=dict)
@@ -51,16 +51,31 @@ class RunSummary:
     # The measured cases that differ from their best prediction.
     surprises: Sequence[Change] = ()
     quick: bool = False
+    trial: bool = False
+    # The ids of the probes that came from the user's folders.
+    own_probes: Collection[str] = ()
 
     @property
     def broken_stacks(self) -> Sequence[StackSummary]:
         return [stack for stack in self.stacks.values() if stack.error]
 
     @property
+    def mistaken_probes(self) -> Sequence[str]:
+        """The user's own probes that gave no verdict through a mistake of theirs."""
+        outcomes = (each for stack in self.stacks.values() for each in stack.outcomes.items())
+        mistaken = {case.probe for case, outcome in outcomes if outcome.reason == Reason.PROBE}
+        return sorted(mistaken.intersection(self.own_probes))
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(stack.outcomes or stack.already_current for stack in self.stacks.values())
+
+    @property
     def exit_status(self) -> int:
-        """A failing probe is an ordinary result. A regression is reported before a broken stack."""
+        """A failing probe is an ordinary result. A regression is reported before anything that is broken."""
         if self.interrupted:
             return INTERRUPTED
         if self.changes and self.changes.regressed:
             return 1
-        return EnvironmentBroken.exit_status if self.broken_stacks else 0
+        lacks_verdicts = self.broken_stacks or self.broken_files or self.mistaken_probes or self.is_empty
+        return EnvironmentBroken.exit_status if lacks_verdicts else 0

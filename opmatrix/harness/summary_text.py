@@ -62,16 +62,27 @@ def _table(stacks: Sequence[StackSummary]) -> Iterator[str]:
 
 
 def _notable(summary: RunSummary) -> Iterator[str]:
-    found: dict[str, list[str]] = {"Failed": [], "No verdict": [], "Flaky": []}
+    found: dict[str, list[str]] = {"Ran": [], "Skipped": [], "Failed": [], "No verdict": [], "Flaky": []}
     for stack in summary.stacks.values():
         for case, outcome in stack.outcomes.items():
-            heading = {Status.FAIL: "Failed", Status.ERROR: "No verdict"}.get(outcome.status)
-            if heading := "Flaky" if outcome.flaky else heading:
-                cause = "" if outcome.culprit else outcome.message.strip().partition("\n")[0][:110]
-                found[heading].append(f"{stack.setting.stack} {case_line(case, outcome)}  {cause}".rstrip())
+            if heading := _heading(case, outcome, summary):
+                is_in_full = summary.trial or case.probe in summary.own_probes
+                cause = outcome.message.strip().partition("\n")[0][: 300 if is_in_full else 110]
+                line = f"{stack.setting.stack} {case_line(case, outcome)}"
+                found[heading].append(line if outcome.culprit and not summary.trial else f"{line}  {cause}")
     for heading, lines in found.items():
-        # With faults injected nothing is stored, so the whole list is shown.
-        yield from _listing(heading, lines, len(lines) if summary.faults else _LISTED)
+        # What is not stored cannot be looked up later, so the whole list is shown.
+        yield from _listing(heading, [line.rstrip() for line in lines], _LISTED if summary.database else None)
+
+
+def _heading(case: Case, outcome: Outcome, summary: RunSummary) -> str | None:
+    if outcome.flaky:
+        return "Flaky"
+    if outcome.ran:
+        return "Ran" if summary.trial else None
+    if outcome.status == Status.SKIP:
+        return "Skipped" if summary.trial or case.probe in summary.own_probes else None
+    return "Failed" if outcome.status == Status.FAIL else "No verdict"
 
 
 def _stack_error(stack: StackSummary) -> Iterator[str]:
@@ -85,7 +96,7 @@ def _changes(changes: Changes) -> Iterator[str]:
         yield "The baseline has none of these cases for this stack, host and evidence: nothing was compared."
         return
     yield f"Against the baseline: {changes.compared:,} cases compared, {len(changes.regressed):,} regressed."
-    yield from _listing("Regressed", changes.regressed, len(changes.regressed))
+    yield from _listing("Regressed", changes.regressed, None)
     yield from _listing("Fixed", changes.fixed)
     yield from _listing("Changed, but flaky", changes.flaky)
     yield from _listing("Changed, but so did the probe", changes.probe_changed)
@@ -144,16 +155,28 @@ def _closing(summary: RunSummary) -> Iterator[str]:
     elif any(stack.already_current for stack in summary.stacks.values()) and not summary.broken_stacks:
         yield f"Nothing to run: {summary.database} is up to date. --force runs it all again."
     else:
-        yield "No case ran."
+        yield f"No case ran, because {_why_nothing_ran(summary)}."
+    if mistaken := summary.mistaken_probes:
+        yield f"These probes of yours have a mistake, and so no verdict: {', '.join(mistaken)}."
     if ran and summary.database:
         yield "`opmatrix query NAME` looks a result up, and `opmatrix report` renders them all."
 
 
-def _listing(heading: str, entries: Sequence[object], limit: int = _LISTED) -> Iterator[str]:
+def _why_nothing_ran(summary: RunSummary) -> str:
+    if summary.broken_stacks:
+        return "a stack is broken"
+    if summary.broken_files:
+        return "a probe file cannot be imported"
+    if any(stack.cpu_only for stack in summary.stacks.values()):
+        return "none of those selected puts work on the GPU"
+    return "the selected probes are excused, or declare no cases"
+
+
+def _listing(heading: str, entries: Sequence[object], limit: int | None = _LISTED) -> Iterator[str]:
     if entries:
         yield f"{heading} ({len(entries):,}):"
         yield from (f"  {entry}" for entry in entries[:limit])
-    if len(entries) > limit:
+    if limit is not None and len(entries) > limit:
         yield f"  and {len(entries) - limit:,} more"
 
 

@@ -66,7 +66,6 @@ class Variant:
 
     name: str
     build: Build
-    # Plain values whose repr is Python source, since they go into the snippet and the content hash.
     params: Mapping[str, Any] = field(default_factory=dict)
     dtypes: Sequence[str] = ("float32",)
     modes: Sequence[str] = ("eager", "graph")
@@ -84,7 +83,7 @@ class Variant:
     leak_steps: int = 0
     # For a generated `build`: the source that defines it, which `inspect` cannot find.
     source: str | None = None
-    # The source of a simpler `build(dtype)` that runs the same ops. The snippet is made from it.
+    # The source of a shorter `build(dtype)` that does the same, for the script.
     shown: str | None = None
 
 

@@ -18,6 +18,7 @@ from typing import Any, TextIO
 
 from opmatrix.model import Outcome, Reason, Status
 from opmatrix.worker.declare.loader import Loader
+from opmatrix.worker.declare.written import is_own, private_texts
 from opmatrix.worker.mended import import_metalfix, run_case
 from opmatrix.worker.observe.logtext import OutputLog
 from opmatrix.worker.startup import start_tensorflow
@@ -72,7 +73,11 @@ def _answer(
         try:
             if run is None:
                 announce("cpu")
-                run = ProbeRun(loader.load(Path(request["file"]))[request["probe"]], log, request["timing"])
+                file = Path(request["file"])
+                probe = loader.load(file)[request["probe"]]
+                if is_own(module := loader.module_name(file)):
+                    _send(replies, {"event": "private", "texts": private_texts(probe, module)})
+                run = ProbeRun(probe, log, request["timing"])
             outcome = run_case(run, case, announce, metalfix)
         except (Exception, SystemExit) as error:
             outcome = Outcome(Status.ERROR, Reason.PROBE, message=f"{type(error).__name__}: {error}"[:2000])

@@ -5,6 +5,7 @@ from .._augmentation import fixed_layer, random_layer
 fixed_layer("AutoContrast")
 # A pixel on the edge of a histogram bin may land on either side.
 fixed_layer("Equalization", outliers=0.01, bins=8)
+fixed_layer("ContrastLimitedAdaptiveHistogramEqualization", outliers=0.01, tile_grid_size=(2, 2))
 fixed_layer("Rescaling", scale=1 / 127.5, offset=-1.0)
 
 random_layer("RandomBrightness", factor=0.3)

@@ -8,6 +8,7 @@ ARRAYS = {
     "positive": "rng.uniform(1.2, 3, (3, 7)).astype(dtype)",
     "small": "rng.uniform(-0.8, 0.8, (3, 7)).astype(dtype)",
     "special": "np.array([0, -1.5, np.inf, np.nan, -np.inf], dtype)",
+    "gaps": "np.where(np.eye(3, 7), np.nan, rng.normal(size=(3, 7))).astype(dtype)",
     "vector": "rng.normal(size=7).astype(dtype)",
     "rising": "np.linspace(-2, 2, 7).astype(dtype)",
     "scale": "rng.uniform(0.5, 2, 7).astype(dtype)",

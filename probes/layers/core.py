@@ -1,5 +1,10 @@
 """Dense, activation, merging, normalisation, attention and regularisation layers."""
 
+import tensorflow as tf
+
+from opmatrix.worker.api import Built, probe
+
+from .._arrays import normal, seed_weights
 from .._layers import ids, inner, layer
 
 ROWS, STEPS, IMAGES, VOLUMES = (5, 7), (2, 3, 5), (2, 3, 5, 4), (2, 3, 2, 3, 4)
@@ -10,6 +15,7 @@ layer("Embedding", ids((2, 5), below=7), input_dim=7, output_dim=3)
 layer("Identity", ROWS)
 layer("Masking", STEPS)
 layer("ReversibleEmbedding", ids((2, 5), below=7), input_dim=7, output_dim=3)
+layer("TernaryDense", ROWS, units=9)
 layer("TimeDistributed", STEPS, layer=inner("Dense", units=3))
 layer("TimeDistributed", (2, 2, 3, 4), layer=inner("GRU", units=3), fused=True, variant="gru", gradient=False)
 layer("TimeDistributed", STEPS, layer=inner("Dense", units=3, activation="relu"), variant="relu")
@@ -62,3 +68,11 @@ layer("GaussianNoise", ROWS, stddev=0.5, random=True)
 layer("SpatialDropout1D", (8, 2, 9), rate=0.5, random=True)
 layer("SpatialDropout2D", (8, 2, 2, 9), rate=0.5, random=True)
 layer("SpatialDropout3D", (8, 2, 1, 2, 9), rate=0.5, random=True)
+
+
+@probe("layers/Dense", "relu-layer")
+def then_a_relu_layer() -> Built:
+    layers = tf.keras.layers
+    model = tf.keras.Sequential([tf.keras.Input((7,)), layers.Dense(9), layers.ReLU()])
+    seed_weights(model)
+    return model, [normal((5, 7))]

@@ -49,6 +49,7 @@ def passed_state() -> Built:
 layer("Bidirectional", STEPS, layer=inner("LSTM", units=3), fused=True)
 layer("Bidirectional", STEPS, layer=inner("LSTM", units=3), fused=True, variant="masked", call="masked")
 layer("Bidirectional", STEPS, layer=inner("GRU", units=3), fused=True, variant="gru")
+layer("Bidirectional", STEPS, layer=inner("GRU", units=3), fused=True, variant="masked-gru", call="masked")
 layer("RNN", STEPS, cell=inner("SimpleRNNCell", units=3), return_sequences=True)
 layer("SimpleRNN", STEPS, units=3)
 

@@ -12,6 +12,7 @@ op("MatMul", normal(7, 3), normal(5, 7), transpose_a=True, transpose_b=True, var
 op("SparseMatMul", normal(3, 7), normal(7, 5))
 op("BatchMatMul", normal(2, 3, 7), normal(2, 7, 5))
 op("BatchMatMulV2", normal(2, 1, 3, 7), normal(3, 7, 5))
+op("BatchMatMulV2", normal(3, 1, 10, 13), normal(2, 13, 10), variant="unequal-ranks")
 op("BatchMatMulV3", normal(2, 3, 7), normal(7, 5).of("dtype"), Tout=DTYPE)
 op("Einsum", [normal(2, 3, 7), normal(5, 2, 7)], equation="bij,kbj->bik")
 

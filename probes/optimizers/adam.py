@@ -9,6 +9,7 @@ optimizer("AdamW", ("", "experimental"), amsgrad={"amsgrad": True})
 optimizer("Adamax")
 optimizer("Lamb", ("",))
 optimizer("Nadam")
+optimizer("ScheduleFreeAdamW", ("",))
 
 PLAIN_ADAM = {"name": "Adam", "form": "", "config": {}}
 declare(

@@ -1,7 +1,13 @@
 """The optimizers outside Adam's family."""
 
-from opmatrix.worker.api import Close, Variant, declare, excuse
+from typing import Any
 
+import tensorflow as tf
+
+from opmatrix.worker.api import Built, Close, Variant, declare, excuse, probe
+
+from .._arrays import normal
+from .._keras import new_weight, optimizer_class
 from .._optimizers import legacy_mixed_precision_step, mixed_precision_step, optimizer
 from .._training import LEGACY
 
@@ -10,7 +16,8 @@ optimizer("Adafactor", ("", "experimental"))
 optimizer("Adagrad")
 optimizer("Ftrl", shrinkage={"l2_shrinkage_regularization_strength": 0.1})
 optimizer("Lion", ("",))
-optimizer("Muon", ("",))
+# Keras cannot update a float64 weight with it, on any device.
+optimizer("Muon", ("",), ("float32",))
 optimizer("RMSprop", momentum={"momentum": 0.9}, centered={"centered": True})
 optimizer("SGD", momentum={"momentum": 0.9}, nesterov={"momentum": 0.9, "nesterov": True})
 
@@ -37,6 +44,25 @@ declare(
         for module in ("optimizers", "mixed_precision")
     ],
 )
+
+
+@probe(
+    "optimizers/MultiOptimizer", apis=[f"{root}.optimizers.MultiOptimizer" for root in ("tf.keras", "keras")]
+)
+def two_optimizers() -> Built:
+    """Adam updates a kernel, and SGD its bias."""
+    adam, sgd = optimizer_class("Adam")(0.5), optimizer_class("SGD")(0.5)
+    both = optimizer_class("MultiOptimizer")(lambda weight: adam if len(weight.shape) > 1 else sgd)
+    weights = [new_weight(normal((5, 3))), new_weight(normal(3))]
+    both.build(weights)
+
+    def step(*gradients: Any) -> Any:
+        both.apply_gradients(zip(gradients, weights))
+        return [tf.convert_to_tensor(weight) for weight in weights]
+
+    return step, [normal((5, 3), seed=1), normal(3, seed=2)]
+
+
 excuse(
     "optimizers/Optimizer",
     "a base class, which computes nothing",

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from opmatrix.worker.api import Built, Close, Variant, declare, excuse
 
@@ -23,13 +25,26 @@ def randomise_kernels(model: Any) -> None:
                 weight.assign((rng.random(weight.shape, "float32") - 0.5) * float(12 / inputs) ** 0.5)
 
 
+@functools.lru_cache(maxsize=1)
+def random_model(name: str, size: int) -> Any:
+    """Building a model costs more than running it, most of all in the emulator, so it is built once."""
+    with tf.device("/CPU:0"):
+        model = require(f"keras.applications.{name}")(
+            weights=None, input_shape=(size, size, 3), classes=10, classifier_activation=None
+        )
+        randomise_kernels(model)
+    return model
+
+
 def prediction(name: str, size: int) -> Built:
     require_keras_3()
-    model = require(f"keras.applications.{name}")(
-        weights=None, input_shape=(size, size, 3), classes=10, classifier_activation=None
-    )
-    randomise_kernels(model)
-    return (lambda images: model(images, training=False)), [uniform((1, size, size, 3), 0, 255)]
+    model = random_model(name, size)
+    # Each device gets its own copy of the weights.
+    state = [
+        [tf.Variable(weight.numpy()) for weight in weights]
+        for weights in (model.trainable_variables, model.non_trainable_variables)
+    ]
+    return (lambda images: model.stateless_call(*state, images)[0]), [uniform((1, size, size, 3), 0, 255)]
 
 
 def application(names: str, size: int = 32) -> None:

@@ -91,3 +91,9 @@ def stateless_integers() -> Built:
         return tf.random.stateless_uniform([2000], seed, minval=0, maxval=10, dtype=tf.int32)
 
     return draw, [np.array([3, 4], "int32")]
+
+
+@probe("workloads/gelu", ordinary_apis=["tf.nn.gelu"])
+def gelu() -> Built:
+    """It is no op of its own: TensorFlow computes it with Erf, and from 2.19 on with Erfc."""
+    return tf.nn.gelu, [normal(9)]

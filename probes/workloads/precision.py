@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import tensorflow as tf
 
-from opmatrix.worker.api import Built, Close, Variant, declare, excuse
+from opmatrix.worker.api import Absent, Built, Close, Variant, declare, excuse
 
 from .._arrays import normal, seed_weights
-from .._keras import as_tf_variable, public_paths, require_keras_3
+from .._keras import as_tf_variable, public_paths, quantization_modes, require_keras_3
 
 MIXED = "keras.mixed_precision"
 
@@ -34,6 +34,8 @@ def quantized(precision: str) -> Built:
     layer = tf.keras.layers.Dense(4)
     layer.build((3, 8))
     seed_weights(layer)
+    if precision not in quantization_modes():
+        raise Absent(f"this Keras cannot quantize to {precision}")
     layer.quantize(precision)
     return layer, [normal((3, 8))]
 
@@ -56,7 +58,11 @@ policy(
 for plain in ("mixed_bfloat16", "float16", "bfloat16", "float32", "float64"):
     policy(plain)
 
-for precision, kind in (("int8", "QuantizedDTypePolicy"), ("float8", "QuantizedFloat8DTypePolicy")):
+for precision, kind in (
+    ("int8", "QuantizedDTypePolicy"),
+    ("int4", "Int4DTypePolicy"),
+    ("float8", "QuantizedFloat8DTypePolicy"),
+):
     declare(
         f"workloads/policy-{precision}",
         # A value on the edge between two steps may be rounded to either.
@@ -73,5 +79,5 @@ excuse(
 excuse(
     "workloads/policy-gptq",
     "needs a language model, a tokenizer and text to calibrate with",
-    apis=names("keras.dtype_policies", "GPTQDTypePolicy"),
+    apis=names("keras.dtype_policies", "AWQDTypePolicy GPTQDTypePolicy"),
 )

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from opmatrix.worker.api import Built, Close, Random, declare
 
-from .._arrays import integers, normal, uniform
+from .._arrays import integers, normal, seed_weights, uniform
 from .._devices import cpu_if
 from .._keras import layer_class
 from .._training import adam, fit, run, train_step, training
@@ -138,3 +138,25 @@ def image_random_training(legacy: bool = False) -> Built:
 
 
 training("image-random-training", image_random_training, judge=Random(seeded=False), timed=False)
+
+
+def fine_tune(legacy: bool = False) -> Built:
+    """Train the head alone, then thaw the base and train it all with a new optimizer."""
+    layers = tf.keras.layers
+    stem = [layers.Conv2D(3, 3, padding="same"), layers.BatchNormalization(), layers.ReLU()]
+    base = tf.keras.Sequential([tf.keras.Input((6, 6, 2)), *stem])
+    head = [layers.GlobalAveragePooling2D(), layers.Dense(5, "tanh"), layers.Dense(2, "softmax")]
+    model = tf.keras.Sequential([tf.keras.Input((6, 6, 2)), base, *head])
+    seed_weights(model)
+    optimizers = {False: adam(legacy), True: adam(legacy)}
+
+    def train(images: Any, labels: Any) -> Any:
+        for base.trainable, optimizer in optimizers.items():
+            model.compile(optimizer, "categorical_crossentropy", metrics=["accuracy"])
+            model.fit(images, labels, shuffle=False, verbose=0)
+        return model.get_weights()
+
+    return train, [normal((4, 6, 6, 2)), np.eye(2, dtype="float32")[[0, 1, 1, 0]]]
+
+
+training("fine-tune", fine_tune, timed=False)

@@ -7,22 +7,24 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from packaging.version import Version
 
 from opmatrix.model import FAMILIES
 from opmatrix.paths import PACKAGE, shipped_probes
-from opmatrix.stacks.catalog import all_stacks, default_stack, select_stacks
+from opmatrix.stacks.catalog import all_stacks, newest_stack, select_stacks
 from opmatrix.stacks.host import why_cannot_run
 from opmatrix.stacks.runtime import prepare
 
 pytestmark = pytest.mark.skipif(why_cannot_run() is not None, reason="no stack runs on this machine")
 
-NEWEST = default_stack("1.2.0")
-DEFAULTS = {stack.tensorflow: stack for stack in select_stacks([], [])}
-# What Keras exports depends on TensorFlow alone, so one stack stands for those that share it.
+NEWEST = newest_stack()
+DEFAULTS = {(stack.tensorflow, stack.keras): stack for stack in select_stacks([], [])}
+# One stack stands for those that share its TensorFlow and Keras.
 STACKS = [
-    pytest.param(stack, id=version, marks=() if version in DEFAULTS else pytest.mark.exhaustive)
-    for version, stack in {**{stack.tensorflow: stack for stack in all_stacks()}, **DEFAULTS}.items()
+    pytest.param(stack, id=stack.id, marks=() if versions in DEFAULTS else pytest.mark.exhaustive)
+    for versions, stack in {
+        **{(each.tensorflow, each.keras): each for each in all_stacks()},
+        **DEFAULTS,
+    }.items()
 ]
 
 
@@ -91,7 +93,7 @@ def test_every_random_image_function_is_probed(catalogue_of, stack):
 @pytest.mark.parametrize("stack", STACKS)
 def test_every_function_loss_metric_policy_and_application_is_probed_or_excused(catalogue_of, stack):
     catalogue = catalogue_of(stack)
-    assert len(catalogue.called) > (1500 if stack.keras.startswith("3.12") else 180)
+    assert len(catalogue.called) > (1500 if stack == NEWEST else 180)
     assert sorted(set(catalogue.called) - apis_in(catalogue, *FAMILIES)) == []
 
 
@@ -132,24 +134,24 @@ def test_only_the_applications_wait_for_a_request(catalogue_of):
     assert waiting == {id for id in probes if id.startswith("models/")} != set()
 
 
-def test_editing_a_probe_makes_only_that_probe_run_again(catalogue_of, manifest_of, tmp_path):
-    stack, folder = DEFAULTS[min(DEFAULTS, key=Version)], tmp_path / "probes"
+def test_editing_a_probe_changes_only_its_own_tests(catalogue_of, manifest_of, tmp_path):
+    stack, folder = select_stacks()[0], tmp_path / "probes"
     shutil.copytree(shipped_probes(), folder, ignore=shutil.ignore_patterns("ops", "__pycache__"))
     for file, old, new in [
-        ("layers/core.py", "units=9", "units=8"),
+        ("layers/core.py", "units=9, activation", "units=8, activation"),
         ("calls/keras_ops.py", '"x, -0.5, 0.5"', '"x, -0.5, 0.7"'),
         ("workloads/idioms.py", "[normal(20)]", "[normal(21)]"),
     ]:
         (folder / file).write_text((folder / file).read_text().replace(old, new))
     before, after = catalogue_of(stack).probes, manifest_of(folder, stack.id)["probes"]
-    changed = {probe["id"] for probe in after if probe["hash"] != before[probe["id"]]["hash"]}
+    changed = {probe["id"] for probe in after if probe["tests"] != before[probe["id"]]["tests"]}
     assert changed == {"layers/Dense", "functions/keras.ops.clip", "workloads/sort"}
 
 
 @pytest.mark.parametrize("stack", STACKS)
-def test_a_probe_has_one_hash_on_every_stack(catalogue_of, stack):
+def test_a_test_has_one_hash_on_every_stack(catalogue_of, stack):
     """Otherwise `diff` would take a change of release for a change of probe."""
-    hashes = [{id: probe["hash"] for id, probe in catalogue_of(s).probes.items()} for s in (stack, NEWEST)]
+    hashes = [{id: probe["tests"] for id, probe in catalogue_of(s).probes.items()} for s in (stack, NEWEST)]
     assert hashes[0] == hashes[1]
 
 
@@ -184,11 +186,3 @@ def test_workarounds_mend_variants_that_exist(catalogue_of):
     for probe, workaround in offered:
         assert workaround["variant"].startswith("workaround-")
         assert set(workaround["mends"]) <= variants(probe), probe["id"]
-
-
-def test_every_variant_has_a_snippet_that_stands_alone(catalogue_of):
-    for probe in catalogue_of(NEWEST).probes.values():
-        assert set(probe["snippets"]) == variants(probe), probe["id"]
-        for snippet in probe["snippets"].values():
-            compile(snippet, probe["id"], "exec")
-            assert "import opmatrix" not in snippet and "from opmatrix" not in snippet, probe["id"]

@@ -70,13 +70,13 @@ def test_a_rerun_starts_nothing(plain_db, no_processes):
 
 
 @pytest.mark.parametrize(
-    "changed", ["result_cache.judging_digest", "result_cache.fingerprint", "workload.current_host"]
+    "changed", ["manifest.JUDGING_VERSION", "result_cache.fingerprint", "workload.current_host"]
 )
-def test_other_code_another_lock_or_another_host_makes_results_stale(
-    plain_run, plain_db, monkeypatch, changed
-):
+def test_another_judging_version_lock_or_host_makes_results_stale(plain_run, plain_db, monkeypatch, changed):
     other = replace(plain_run.stacks[STACK].setting.host, macos="99") if "host" in changed else "other"
-    monkeypatch.setattr(f"opmatrix.harness.planning.{changed}", lambda *_: other)
+    monkeypatch.setattr(
+        f"opmatrix.harness.planning.{changed}", 0 if "VERSION" in changed else lambda *_: other
+    )
     plans = []
     monkeypatch.setattr("opmatrix.harness.run._run_pytest", lambda recorder: plans.append(recorder.plan))
     run_here(plain_db)
@@ -87,31 +87,38 @@ def test_only_a_result_that_hit_a_limit_depends_on_the_limits(plain_run, tmp_pat
     setting, options = plain_run.stacks[STACK].setting, RunOptions(db=tmp_path / "db", timeout=1)
     cache = ResultCache(options)
     for name, outcome in {"ops/A": Outcome("pass"), "ops/B": Outcome("fail", "timeout")}.items():
-        cache.record(setting, ProbeInfo(name, "hash"), {TANH._replace(probe=name): outcome}, shipped=True)
+        cache.record(setting, ProbeInfo(name, "hash"), {TANH._replace(probe=name): outcome})
     patient = ResultCache(replace(options, timeout=2))
-    assert set(cache.done(setting, shipped=True)) == {"ops/A", "ops/B"}
-    assert set(patient.done(setting, shipped=True)) == {"ops/A"}
+    assert set(cache.done(setting)) == {"ops/A", "ops/B"}
+    assert set(patient.done(setting)) == {"ops/A"}
     cache.close()
     patient.close()
 
 
-def test_a_probe_that_left_the_catalogue_is_retired_but_the_users_own_are_not(plain_run, plain_db):
-    setting, cache = plain_run.stacks[STACK].setting, ResultCache(RunOptions(db=plain_db))
-    gone = {TANH._replace(probe="ops/Gone"): Outcome("pass")}
-    cache.record(setting, ProbeInfo("ops/Gone", "hash"), gone, shipped=True)
-    cache.retire_all_but(setting, [])
-    cache.close()
+def test_an_edit_of_opmatrix_lists_the_probes_again_and_runs_none(plain_db, monkeypatch):
+    monkeypatch.setattr("opmatrix.harness.planning.manifest.code_digest", lambda *_: "edited")
+    assert run_here(plain_db).stacks[STACK].already_current == len(PLAIN)
+
+
+def test_a_run_ends_no_result_of_a_probe_that_it_was_not_given(plain_db, tmp_path, monkeypatch):
+    (tmp_path / "catalogue").mkdir()
+    (tmp_path / "catalogue/few.py").write_text("from opmatrix.worker.api import *\nexcuse('ops/A', 'no')\n")
+    for module in ("options", "process.plan"):
+        monkeypatch.setattr(f"opmatrix.harness.{module}.shipped_probes", lambda: tmp_path / "catalogue")
+    monkeypatch.setattr("opmatrix.harness.planning.manifest.JUDGING_VERSION", 0)
+    summary = run_here(plain_db, keyword="", probes=[], catalogue=True)
     assert verdicts(stored(plain_db)) == PLAIN
+    assert (summary.exit_status, "No case ran, because the selected" in summary_text(summary)) == (3, True)
 
 
-def test_only_an_edited_probe_runs_again_and_bad_files_stop_nothing(plain_db, tmp_path):
+def test_an_edit_runs_its_folder_again_and_bad_files_fail_the_run_but_stop_nothing(plain_db, tmp_path):
     folder = tmp_path / "my probes"
     folder.mkdir()
     (folder / "plain.py").write_text((PROBES / "plain.py").read_text().replace("tf.nn.relu", "tf.abs"))
     (folder / "typo.py").write_text("def (\n")
     (folder / "lethal.py").write_text("import os\nos.abort()\n")
     summary = run_here(plain_db, probes=[folder])
-    assert {case.probe for case in summary.stacks[STACK].outcomes} == {"layers/plain-first"}
+    assert (verdicts(summary.stacks[STACK].outcomes), summary.exit_status) == (PLAIN, 3)
     text = summary_text(summary)
     assert f"Cannot import {folder / 'typo.py'}: SyntaxError" in text
     assert f"Cannot import {folder / 'lethal.py'}: the process that imported it crashed with SIGABRT" in text
@@ -145,7 +152,7 @@ def test_a_sample_runs_again_and_marks_what_disagrees(plain_run, plain_db):
         infos = results.probes()
     for probe in {case[0] for case in PLAIN}:
         wrong = {Case(*case): Outcome("fail", "xla") for case in PLAIN if case[0] == probe}
-        cache.record(setting, infos[probe], wrong, shipped=False)
+        cache.record(setting, infos[probe], wrong)
     cache.close()
     outcomes = run_here(plain_db, sample=2).stacks[STACK].outcomes
     assert len({case.probe for case in outcomes}) == 2

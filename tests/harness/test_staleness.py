@@ -1,48 +1,37 @@
-"""A change to the code that judges cases, or to a folder of probes, changes its hash."""
+"""What makes a probe run again, and whether the shipped results are those of the present probes."""
 
 import shutil
 
 import pytest
 
 from opmatrix.errors import EnvironmentBroken
-from opmatrix.harness.planning.digests import JUDGING_CODE, judging_digest, probes_digest
-from opmatrix.paths import PACKAGE
+from opmatrix.harness.planning.digests import catalogue_file_digest, code_digest, probes_digest
+from opmatrix.harness.planning.manifest import Manifests
+from opmatrix.paths import shipped_probes
+from opmatrix.stacks.catalog import all_stacks
+from opmatrix.store.reader import open_shipped_results
 
 
-@pytest.fixture
-def package(tmp_path):
-    for part in JUDGING_CODE:
-        (shutil.copytree if (PACKAGE / part).is_dir() else shutil.copy)(PACKAGE / part, tmp_path / part)
-    return tmp_path
+def test_a_catalogue_file_goes_stale_with_itself_and_its_helpers_only(tmp_path):
+    catalogue = shutil.copytree(shipped_probes(), tmp_path / "probes")
+    files = ["layers/core.py", "layers/spatial.py", "calls/losses.py", "ops/arrays.py"]
+    digests = {file: catalogue_file_digest(shipped_probes(), file) for file in files}
+
+    def made_stale_by(edited):
+        with (catalogue / edited).open("a") as stream:
+            stream.write("# An edit.\n")
+        before = dict(digests)
+        digests.update({file: catalogue_file_digest(catalogue, file) for file in files})
+        return [file for file in files if digests[file] != before[file]]
+
+    assert made_stale_by("layers/core.py") == ["layers/core.py"]
+    assert made_stale_by("calls/_inputs.py") == ["calls/losses.py"]
+    assert made_stale_by("_keras.py") == files[:3]
 
 
-def test_the_hash_does_not_depend_on_where_the_code_lies(package):
-    assert judging_digest(package) == judging_digest()
-
-
-def test_every_file_of_the_worker_and_the_harness_is_covered(package):
-    seen = {judging_digest(package)}
-    files = sorted(package.rglob("*.py"))
-    for file in files:
-        file.write_bytes(file.read_bytes() + b"\n")
-        seen.add(judging_digest(package))
-    assert len(seen) == len(files) + 1
-    assert package / "harness/process/supervised.py" in files
-
-
-def test_moving_a_file_into_a_new_folder_keeps_it_covered(package):
-    (package / "worker/new").mkdir()
-    moved = shutil.move(package / "worker/serve.py", package / "worker/new/serve.py")
-    after_moving = judging_digest(package)
-    moved.write_text("")
-    assert len({judging_digest(), after_moving, judging_digest(package)}) == 3
-
-
-@pytest.mark.parametrize("part", JUDGING_CODE)
-def test_a_missing_part_is_an_error(package, part):
-    (package / part).rename(package / "elsewhere")
-    with pytest.raises(EnvironmentBroken, match=part):
-        judging_digest(package)
+def test_a_missing_part_of_opmatrix_is_an_error(tmp_path):
+    with pytest.raises(EnvironmentBroken, match="model"):
+        code_digest(["model.py"], tmp_path)
 
 
 def test_a_data_file_beside_probes_counts_and_an_unreadable_file_is_never_unchanged(tmp_path):
@@ -53,3 +42,20 @@ def test_a_data_file_beside_probes_counts_and_an_unreadable_file_is_never_unchan
     assert probes_digest(tmp_path) != before
     (tmp_path / "gone.py").symlink_to("nowhere")
     assert probes_digest(tmp_path) != probes_digest(tmp_path)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("stack", all_stacks(), ids=lambda stack: stack.id)
+def test_the_shipped_results_are_fresh(simulation, stack):
+    manifests = Manifests([shipped_probes()])
+    items = {item.probe: item for item in (manifests.cached(stack) or manifests.build(stack)).items}
+    with open_shipped_results() as results:
+        shipped = results.current(stacks=[stack.id])
+    of_probes = [result for result in shipped if not result.case.variant.startswith("sweep-")]
+    present = {(probe, item.hash) for probe, item in items.items()}
+    stale = {
+        result.case.probe for result in of_probes if (result.case.probe, result.probe_hash) not in present
+    }
+    simulated = {result.case.probe for result in of_probes if result.setting.evidence == "simulated"}
+    missing = {probe for probe, item in items.items() if item.cases and not item.on_request} - simulated
+    assert (sorted(stale), sorted(missing)) == ([], [])

@@ -109,7 +109,7 @@ def test_a_broken_file_is_named_and_does_not_stop_the_others(manifests):
 
 def test_a_hash_follows_exactly_the_source_that_the_probe_uses(manifests):
     before, after = map(by_id, manifests)
-    assert {id for id in before if before[id]["hash"] != after[id]["hash"]} == {
+    assert {id for id in before if before[id]["tests"] != after[id]["tests"]} == {
         "workloads/uses-helper",
         "workloads/closure",
     }
@@ -141,4 +141,4 @@ def test_a_probe_takes_precedence_over_an_excuse(manifests):
 def test_a_snippet_stands_alone(manifests, stack_python, tmp_path):
     script = by_id(manifests[0])["workloads/uses-helper"]["snippets"]["default"]
     assert "opmatrix" not in script and "UNUSED" not in script
-    assert "[ 0.  6. 12.]" in stack_python("0.5.1", "-c", script, cwd=tmp_path).stdout
+    assert "agree with the CPU" in stack_python("0.5.1", "-c", script, cwd=tmp_path).stdout

@@ -13,6 +13,7 @@ def outcomes(request, simulation, tmp_path_factory):
         metal=[request.param],
         probes=[Path(__file__).with_name("probes")],
         catalogue=False,
+        trial=True,
         workers=1,
         db=tmp_path_factory.mktemp("flows") / "db.sqlite",
     )

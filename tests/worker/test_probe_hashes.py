@@ -1,4 +1,4 @@
-"""A probe's hash changes with every value that it reads, however that value got there."""
+"""The hash of a test follows the source of its own variant, and no other."""
 
 import json
 import os
@@ -28,31 +28,29 @@ KINDS = {
     "class-attribute": ('class Cfg:\n    op = "abs"\nCfg.op = "OP"', "Cfg.op"),
     "function-attribute": ('def cfg(): pass\ncfg.op = "OP"', "cfg.op"),
     "loop": ('OPS = []\nfor name in ["OP"]:\n    OPS.append(name)', "OPS[0]"),
-    "alias": ('CFG = {}\nSAME = CFG\n_ = SAME.setdefault("op", "OP")', 'CFG["op"]'),
-    "set-by-a-function": ('def use(op):\n    global CFG\n    CFG = op\nDONE = use("OP")', "CFG"),
-    "loop-that-declares": (
-        'OPS = []\nfor name in ["OP"]:\n    OPS.append(name)\n    probe("workloads/of-the-loop")(print)',
-        "OPS[0]",
-    ),
-    "default": ('CFG = {}\n_ = CFG.update(op="OP")\ndef pick(op=CFG["op"]):\n    return op', "pick()"),
-    "long-array": ('A = np.array(["abs"] * 5000)\n_ = A.put(2500, "OP")', "A[2500]"),
-    "opaque-object": ("import io\nTEXT = io.StringIO()\n_ = TEXT.write('OP')", "TEXT.getvalue()"),
-    "state-elsewhere": ('os.environ["MY_OP"] = "OP"', 'os.environ["MY_OP"]'),
     "star-import": ("from ._beside import *", "NAME", "", ("_beside.py", 'NAME = "OP"')),
     "changed-in-helper": (
         "from ._beside import CFG", 'CFG["op"]', "", ("_beside.py", 'CFG = {}\nCFG["op"] = "OP"'),
     ),
     "inner-import": ("", "NAME", "from ._beside import NAME", ("_beside.py", 'NAME = "OP"')),
-    "import-module": (
-        "import importlib", 'importlib.import_module("._beside", __package__).NAME', "",
-        ("_beside.py", 'NAME = "OP"'),
-    ),
     "data-at-import": ('NAME = Path(__file__).with_name("op.txt").read_text()', "NAME", "", ("op.txt", "OP")),
-    "data-when-built": (
-        "HERE = os.path.dirname(__file__)", 'str(np.loadtxt(HERE + "/op.csv", str))', "", ("op.csv", "OP"),
-    ),
 }  # fmt: skip
-BYSTANDER = HEAD + TAIL.format(name="bystander", inside="", read='"sin"')
+NEEDS_ITS_FOLDER = ["inner-import", "data-at-import"]
+IN_THE_SOURCE = [kind for kind in KINDS if kind not in NEEDS_ITS_FOLDER]
+NEIGHBOURS = """
+@probe("workloads/neighbours", "same-function", params={"op": "abs"})
+@probe("workloads/neighbours", "edited", params={"op": "OP"})
+def named(op):
+    return getattr(tf, op), [tf.ones(3)]
+
+@probe("workloads/neighbours", "more-dtypes", dtypes=["float32", "float64"][: 1 + ("OP" == "cos")])
+def fixed(dtype):
+    return tf.abs, [tf.ones(3, dtype)]
+
+@probe("workloads/neighbours", "edited-function")
+def spelled():
+    return getattr(tf, "OP"), [tf.ones(3)]
+"""
 
 
 def write(root, op):
@@ -69,7 +67,7 @@ def write(root, op):
             )
             # An edit within the same second, of the same length, looks like none to Python's own cache.
             os.utime(folder / file, (1e9, 1e9))
-    (root / "item" / "other.py").write_text(BYSTANDER)
+    (root / "item" / "other.py").write_text(HEAD + NEIGHBOURS.replace("OP", op))
 
 
 @pytest.fixture(scope="module")
@@ -91,21 +89,23 @@ def manifests(stack_python, tmp_path_factory):
     return before, after, manifest(root)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", IN_THE_SOURCE)
 def test_the_hash_follows_a_value(manifests, kind):
-    before, after, again = (manifest[kind]["hash"] for manifest in manifests)
+    before, after, again = (manifest[kind]["tests"] for manifest in manifests)
     assert before != after == again
 
 
-def test_a_probe_in_another_file_keeps_its_hash(manifests):
-    assert len({manifest["bystander"]["hash"] for manifest in manifests}) == 1
+def test_an_edit_of_a_neighbour_makes_no_new_test(manifests):
+    before, after, _ = (manifest["neighbours"]["tests"] for manifest in manifests)
+    assert len(before) == 4
+    assert {name for name in before if before[name] != after[name]} == {"edited", "edited-function"}
 
 
-@pytest.mark.parametrize("kind", ["item", "update", "attribute", "loop", "star-import", "changed-in-helper"])
+@pytest.mark.parametrize("kind", IN_THE_SOURCE)
 def test_the_snippet_holds_the_value_too(manifests, kind):
     assert "cos" in manifests[1][kind]["snippets"]["default"]
 
 
-@pytest.mark.parametrize("kind", ["inner-import", "data-at-import"])
+@pytest.mark.parametrize("kind", NEEDS_ITS_FOLDER)
 def test_a_probe_that_needs_its_folder_has_no_snippet(manifests, kind):
     assert manifests[1][kind]["snippets"] == {}

@@ -71,10 +71,15 @@ def command(
         Optional[float],
         typer.Option(metavar="MINUTES", help="Stop then, and leave the rest for the next run."),
     ] = None,
+    trial: Annotated[
+        bool,
+        typer.Option("--try", help="Print every case and store nothing; by default on the newest stack."),
+    ] = False,
 ) -> None:
     """Run the probes that have no current result: measured on a Mac, simulated on Linux.
 
-    Probes that fail do not fail the run. Exit 1 on a regression against --baseline, 3 if a stack is broken.
+    Probes that fail do not fail the run. Exit 1 on a regression against --baseline. Exit 3 if a stack or one
+    of your probes is broken, or if there is no case to run.
     """
     from opmatrix.harness.run import RunOptions, run
     from opmatrix.harness.summary_text import summary_text
@@ -99,6 +104,7 @@ def command(
         quick=quick,
         everything=everything,
         stop_after=stop_after,
+        trial=trial,
     )
     summary = run(options)
     print(summary_text(summary))

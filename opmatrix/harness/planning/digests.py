@@ -5,24 +5,33 @@ from __future__ import annotations
 import hashlib
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from opmatrix.errors import EnvironmentBroken
 from opmatrix.paths import PACKAGE
 from opmatrix.stacks.builds import digest
 
-# Whole folders are hashed, so a file that is added or moved within them is always covered.
-JUDGING_CODE = ("model.py", "worker", "harness")
+# The code that decides what a manifest lists.
+LISTING_CODE = ("model.py", "worker")
 
 
-def judging_digest(package: Path = PACKAGE) -> str:
-    """Hash the code that lists, runs and judges cases. A part that is missing is an error."""
+def code_digest(parts: Sequence[str], package: Path = PACKAGE) -> str:
+    """Hash files and folders of opmatrix itself. A part that is missing is an error."""
     try:
-        files = [file for part in JUDGING_CODE for file in _files(package / part)]
+        files = [file for part in parts for file in _files(package / part)]
         return digest(*((file.relative_to(package).as_posix(), _content(file)) for file in files))
     except OSError as error:
         raise EnvironmentBroken(f"opmatrix is not installed whole: {error}") from error
+
+
+def catalogue_file_digest(catalogue: Path, file: str) -> str:
+    """Hash a file of the catalogue and, if it imports any, the helpers in the folders that lead to it."""
+    path = catalogue / file
+    folders = [catalogue / parent for parent in Path(file).parents] if b"from ." in path.read_bytes() else []
+    return digest(
+        *map(_content, [path, *(each for folder in folders for each in sorted(folder.glob("_*.py")))])
+    )
 
 
 def probes_digest(folder: Path) -> str:

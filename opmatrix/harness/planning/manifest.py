@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -15,10 +16,10 @@ from typing import Any
 
 from opmatrix.files import replacing
 from opmatrix.harness.options import RunOptions
-from opmatrix.harness.planning.digests import judging_digest, probes_digest
+from opmatrix.harness.planning.digests import LISTING_CODE, catalogue_file_digest, code_digest, probes_digest
 from opmatrix.harness.process.evidence import StackBroken, derive_evidence
 from opmatrix.harness.process.limits import default_memory, parallel_capacity
-from opmatrix.harness.process.plan import Item
+from opmatrix.harness.process.plan import Item, is_catalogue
 from opmatrix.harness.process.supervised import Ending, Supervised
 from opmatrix.harness.process.worker_process import START_TIMEOUT, launch_command, ready_runtime
 from opmatrix.logs import log
@@ -28,6 +29,7 @@ from opmatrix.stacks.builds import digest
 from opmatrix.stacks.catalog import Stack
 from opmatrix.stacks.host import current_host
 from opmatrix.stacks.runtime import Runtime, fingerprint
+from opmatrix.worker.judge import JUDGING_VERSION
 
 _KEPT_PER_STACK = 32
 
@@ -68,7 +70,8 @@ class Manifests:
 
     def __init__(self, folders: Sequence[Path]) -> None:
         self._folders = folders
-        self._sources = digest(judging_digest(), *map(probes_digest, folders))
+        self._contents = [probes_digest(folder) for folder in folders]
+        self._sources = digest(code_digest(LISTING_CODE), *self._contents, *map(is_catalogue, folders))
         # Set it to make the threads that are inside `build` give up.
         self.cancelled = threading.Event()
 
@@ -124,13 +127,21 @@ class Manifests:
         return index, str(file.relative_to(self._folders[index]))
 
     def _parse(self, stack: Stack, data: Mapping[str, Any]) -> Manifest:
-        return Manifest(
-            Evidence(data["evidence"]),
-            data["hello"]["packages"],
-            [_info(entry) for entry in data["probes"]],
-            [_item(stack, entry) for entry in data["probes"]],
-            {self._folders[entry["file"][0]] / entry["file"][1]: entry["error"] for entry in data["broken"]},
-        )
+        @functools.cache
+        def files_digest(folder: int, file: str) -> str:
+            # A user's probe may read anything in its folder.
+            path = self._folders[folder]
+            return catalogue_file_digest(path, file) if is_catalogue(path) else self._contents[folder]
+
+        infos, items = [], []
+        for entry in data["probes"]:
+            folder, file = entry["file"]
+            fresh = digest(JUDGING_VERSION, files_digest(folder, file), entry["tests"], entry["cases"])
+            infos.append(_info(entry, fresh, is_own=not is_catalogue(self._folders[folder])))
+            details = entry["timeout"], entry["cases"], entry["on_request"]
+            items.append(Item(stack.id, entry["id"], fresh, folder, file, *details))
+        broken = {self._folders[each["file"][0]] / each["file"][1]: each["error"] for each in data["broken"]}
+        return Manifest(Evidence(data["evidence"]), data["hello"]["packages"], infos, items, broken)
 
 
 def _file_being_imported(out: Path, ending: Ending) -> str | None:
@@ -138,21 +149,18 @@ def _file_being_imported(out: Path, ending: Ending) -> str | None:
     return marker.read_text(encoding="utf-8").strip() if ending.kind != "host" and marker.exists() else None
 
 
-def _info(entry: Mapping[str, Any]) -> ProbeInfo:
-    workarounds = tuple(
-        Workaround(**{**each, "mends": tuple(each["mends"])}) for each in entry["workarounds"]
-    )
-    apis, ordinary = tuple(entry["apis"]), tuple(entry.get("ordinary_apis", ()))
+def _info(entry: Mapping[str, Any], probe_hash: str, is_own: bool) -> ProbeInfo:
+    workarounds = (Workaround(**{**each, "mends": tuple(each["mends"])}) for each in entry["workarounds"])
     return ProbeInfo(
-        entry["id"], entry["hash"], apis, entry["excuse"], workarounds, entry["snippets"], ordinary
-    )
-
-
-def _item(stack: Stack, entry: Mapping[str, Any]) -> Item:
-    folder, file = entry["file"]
-    on_request = entry.get("on_request", False)
-    return Item(
-        stack.id, entry["id"], entry["hash"], folder, file, entry["timeout"], entry["cases"], on_request
+        entry["id"],
+        probe_hash,
+        apis=tuple(entry["apis"]),
+        excuse=entry["excuse"],
+        workarounds=tuple(workarounds),
+        snippets=entry["snippets"],
+        ordinary_apis=tuple(entry["ordinary_apis"]),
+        tests=entry["tests"],
+        is_own=is_own,
     )
 
 

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Mapping
 
 from opmatrix.fix import metalfix_source
 from opmatrix.harness.options import RunOptions
-from opmatrix.harness.planning.digests import judging_digest
 from opmatrix.model import Case, Evidence, Outcome, ProbeInfo, Reason, Result, Setting, Status
 from opmatrix.stacks.builds import digest
 from opmatrix.stacks.catalog import stack_by_id
@@ -17,31 +16,28 @@ from opmatrix.store.sqlite.database import Database
 
 
 class ResultCache:
-    """A result stays current while its probe, the judging code, the stack and the host are unchanged.
+    """A result stays current while its probe's hash, the stack and the host are unchanged.
 
     One that ran into a limit also depends on the limits, and a failure also depends on metalfix.
-    With faults injected, no database is opened.
+    A run that stores nothing opens no database.
     """
 
     def __init__(self, options: RunOptions) -> None:
         self._limits = options.limits
-        self._code = judging_digest()
         self._metalfix = digest(metalfix_source())
         self._stacks: dict[tuple[str, Evidence], str] = {}
-        self._database = None if options.faults else Database(options.db)
+        self._database = Database(options.db) if options.stores else None
 
     def close(self) -> None:
         if self._database:
             self._database.close()
 
-    def done(self, setting: Setting, *, shipped: bool) -> dict[str, str]:
-        """The hash of each current probe, of the shipped ones or of the user's."""
+    def done(self, setting: Setting) -> dict[str, str]:
+        """The hash of each probe that this machine need not run again."""
         found: dict[str, str] = {}
         if self._database:
             for limited, failed in itertools.product((False, True), repeat=2):
-                found.update(
-                    self._database.done(setting, self._fingerprint(setting, shipped, limited, failed))
-                )
+                found.update(self._database.done(setting, self._fingerprint(setting, limited, failed)))
         return found
 
     def stored(self, setting: Setting, probes: Collection[str]) -> list[Result]:
@@ -61,35 +57,30 @@ class ResultCache:
         with open_results(None) as shipped, open_results(self._database.path) as own:
             return shipped.merged_with(own).only([stack], Evidence.SIMULATED).current(probes)
 
-    def record(
-        self, setting: Setting, info: ProbeInfo, outcomes: Mapping[Case, Outcome], *, shipped: bool
-    ) -> None:
+    def record(self, setting: Setting, info: ProbeInfo, outcomes: Mapping[Case, Outcome]) -> None:
         limited = any(map(_may_depend_on_limits, outcomes.values()))
         failed = any(outcome.status == Status.FAIL for outcome in outcomes.values())
+        # The mistake may lie outside the folder, and every run should name it until it is gone.
+        has_mistake = info.is_own and any(outcome.reason == Reason.PROBE for outcome in outcomes.values())
         if self._database:
             self._database.record(
-                setting, info, outcomes, self._fingerprint(setting, shipped, limited, failed)
+                setting, info, outcomes, "" if has_mistake else self._fingerprint(setting, limited, failed)
             )
 
-    def record_excuses(self, setting: Setting, infos: Iterable[ProbeInfo], *, shipped: bool) -> None:
+    def record_excuses(self, setting: Setting, infos: Iterable[ProbeInfo]) -> None:
         if self._database and (entries := [(info, dict[Case, Outcome]()) for info in infos]):
-            self._database.record_many(setting, entries, self._fingerprint(setting, shipped, False, False))
+            self._database.record_many(setting, entries, self._fingerprint(setting, False, False))
 
     def record_stack_error(self, setting: Setting, message: str) -> None:
         if self._database:
             self._database.record_stack_error(setting, message)
 
-    def retire_all_but(self, setting: Setting, probes: Collection[str]) -> None:
-        """End the results of probes that have left the catalogue. The user's own probes are kept."""
-        if self._database:
-            self._database.retire_others(setting, {*probes, *self.done(setting, shipped=False)})
-
-    def _fingerprint(self, setting: Setting, shipped: bool, limited: bool, failed: bool) -> str:
+    def _fingerprint(self, setting: Setting, limited: bool, failed: bool) -> str:
         key = (setting.stack, setting.evidence)
         if key not in self._stacks:
             self._stacks[key] = fingerprint(stack_by_id(setting.stack), setting.evidence == Evidence.EMULATED)
         limits = (float(self._limits.timeout), self._limits.memory) if limited else None
-        return digest(self._code, self._stacks[key], shipped, limits, failed and self._metalfix)
+        return digest(self._stacks[key], limits, failed and self._metalfix)
 
 
 def _may_depend_on_limits(outcome: Outcome) -> bool:

@@ -21,6 +21,7 @@ from opmatrix.logs import is_verbose
 from opmatrix.model import EMULATED_HOST, Evidence, ProbeInfo, Setting
 from opmatrix.stacks.catalog import Stack, newest_stack, select_stacks
 from opmatrix.stacks.host import current_host
+from opmatrix.store.reader import open_shipped_results
 
 # Fewer probes than this are over before another TensorFlow has started.
 _PROBES_PER_WORKER = 8
@@ -49,7 +50,7 @@ class Workload:
 
 
 def choose_stacks(options: RunOptions) -> Sequence[Stack]:
-    if (options.emulate or options.quick) and not (options.metal or options.stacks):
+    if (options.emulate or options.quick or options.trial) and not (options.metal or options.stacks):
         return [newest_stack()]
     return select_stacks(options.metal, options.stacks)
 
@@ -63,6 +64,7 @@ def select_probes(
         if isinstance(manifest, StackBroken):
             workloads.append(Workload(_setting(stack, options, None), error=str(manifest)))
             continue
+        _refuse_shipped_ids(manifest, options)
         selected = [item for item in manifest.items if wanted(item)]
         matched = matched or bool(selected or manifest.broken_files)
         workloads.append(_workload(_setting(stack, options, manifest), manifest, selected, options, cache))
@@ -95,6 +97,21 @@ def make_plan(
     )
 
 
+def _refuse_shipped_ids(manifest: Manifest, options: RunOptions) -> None:
+    """The results of a user's probe would otherwise replace the catalogue's."""
+    own = [item for item, info in zip(manifest.items, manifest.infos) if info.is_own]
+    taken = {info.id for info in manifest.infos if not info.is_own}
+    if own and options.stores:
+        with open_shipped_results() as shipped:
+            taken.update(shipped.probe_ids())
+    if clash := next((item for item in own if item.probe in taken), None):
+        name = clash.probe.partition("/")[2]
+        raise InputError(
+            f"{options.folders[clash.folder] / clash.file} declares {clash.probe}, which is the id of a "
+            f"probe in opmatrix's catalogue; give yours another, such as workloads/my-{name}"
+        )
+
+
 def _selector(options: RunOptions) -> Callable[[Item], bool]:
     matches, folders = keyword_filter(options.keyword), options.folders
     within = {path.resolve() for path in options.within}
@@ -113,10 +130,10 @@ def _selector(options: RunOptions) -> Callable[[Item], bool]:
 def _workload(
     setting: Setting, manifest: Manifest, selected: Sequence[Item], options: RunOptions, cache: ResultCache
 ) -> Workload:
-    done = {shipped: cache.done(setting, shipped=shipped) for shipped in (True, False)}
+    done = cache.done(setting)
 
     def is_current(item: Item) -> bool:
-        return done[options.is_shipped(item.folder)].get(item.probe) == item.hash
+        return done.get(item.probe) == item.hash
 
     items = [item for item in selected if item.cases]
     excused = [] if options.emulate or options.quick else [item for item in selected if not item.cases]

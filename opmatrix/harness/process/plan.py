@@ -92,8 +92,12 @@ class Delivery:
         return cls(**fields)
 
 
+def is_catalogue(folder: Path) -> bool:
+    return folder.resolve() == shipped_probes().resolve()
+
+
 def portable_folders(folders: Sequence[Path]) -> list[str]:
-    return [_CATALOGUE if folder == shipped_probes().resolve() else str(folder) for folder in folders]
+    return [_CATALOGUE if is_catalogue(folder) else str(folder) for folder in folders]
 
 
 def local_folders(names: Sequence[str]) -> list[Path]:

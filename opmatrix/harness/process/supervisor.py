@@ -48,6 +48,8 @@ class Supervisor:
         self._worker: WorkerProcess | None = None
         self._recycle_at = 0
         self._timed_out: set[Case] = set()
+        # What the latest probe of the user's computed, such as a token.
+        self._private: Sequence[str] = ()
         # Until a case passes, the first death is enough to doubt the stack.
         self._deaths_left = 1
         self.provenance: Provenance
@@ -59,6 +61,7 @@ class Supervisor:
 
     def run(self, item: Item, cases: Sequence[Case]) -> dict[Case, Outcome]:
         self._live_worker()
+        self._private = ()
         file = self._plan.folders[item.folder] / item.file
         # The stand-in's GPU is private to each process.
         measured = self.provenance.kind == Evidence.MEASURED
@@ -68,12 +71,18 @@ class Supervisor:
             self._plan.isolate == "each" or self._worker.process.footprint() > self._recycle_at
         ):
             self.close()
-        return {case: self.provenance.admissible(outcome) for case, outcome in zip(cases, outcomes)}
+        return {case: self.provenance.admissible(self._redacted(each)) for case, each in zip(cases, outcomes)}
 
     def close(self) -> None:
         worker, self._worker = self._worker, None
         if worker is not None:
             worker.close()
+
+    def _redacted(self, outcome: Outcome) -> Outcome:
+        """The store takes out folders and names. Only the worker knows what a probe computed."""
+        for text in self._private:
+            outcome = replace(outcome, message=outcome.message.replace(text, "<private>"))
+        return outcome
 
     def _run_cases(self, file: Path, cases: Sequence[Case], timeout: float) -> list[Outcome]:
         outcomes: list[Outcome] = []
@@ -132,6 +141,8 @@ class Supervisor:
                 return outcomes, died
             if reply["event"] == "phase":
                 phase = reply["phase"]
+            elif reply["event"] == "private":
+                self._private = reply["texts"]
             elif reply["event"] == "result":
                 worker.process.require_disk_space()
                 outcomes.append(Outcome.from_json(reply["outcome"]))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from opmatrix.errors import EnvironmentBroken, InputError
 from opmatrix.harness.options import MAX_WORKERS, RunOptions
-from opmatrix.harness.planning.digests import judging_digest, probes_digest
+from opmatrix.harness.planning.digests import LISTING_CODE, code_digest, probes_digest
 from opmatrix.harness.process.plan import local_folders, portable_folders
 from opmatrix.stacks.catalog import Stack, all_stacks
 from opmatrix.stacks.host import current_host, why_cannot_run
@@ -25,7 +25,8 @@ channel.send(describe(*channel.receive()))
 def describe(stack_ids: Sequence[str], folders: Sequence[str]) -> str:
     """What must be the same on every machine of a run, as JSON. This runs on the gateway too."""
     host = current_host()
-    traits = {"its host": f"{host} ({host.arch})", "its version of opmatrix": judging_digest()}
+    version = code_digest([*LISTING_CODE, "harness"])
+    traits = {"its host": f"{host} ({host.arch})", "its version of opmatrix": version}
     for stack in all_stacks():
         if stack.id in stack_ids:
             traits[f"its stack {stack.id}"] = why_cannot_run(stack) or fingerprint(stack)

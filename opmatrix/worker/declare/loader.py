@@ -16,6 +16,10 @@ from opmatrix.model import FAMILIES, MODES
 from opmatrix.worker import api
 
 PACKAGE_PREFIX = "opmatrix_probes_"
+CATALOGUE_PACKAGE = f"{PACKAGE_PREFIX}catalogue"
+_OPMATRIX = Path(__file__).resolve().parents[2]
+# In an installation, and in a checkout.
+_CATALOGUES = (_OPMATRIX / "shipped" / "probes", _OPMATRIX.parent / "probes")
 _WORD = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 _PROBE_ID = re.compile(rf"({'|'.join(FAMILIES)})/{_WORD.pattern}")
 
@@ -36,7 +40,8 @@ class Loader:
         self._packages: dict[Path, str] = {}
         self._loaded: dict[Path, dict[str, api.Probe]] = {}
         for folder in dict.fromkeys(folder.resolve() for folder in folders):
-            package = types.ModuleType(f"{PACKAGE_PREFIX}{len(self._packages)}")
+            name = CATALOGUE_PACKAGE if folder in _CATALOGUES else f"{PACKAGE_PREFIX}{len(self._packages)}"
+            package = types.ModuleType(name)
             package.__path__ = [str(folder)]
             sys.modules[package.__name__] = package
             self._packages[folder] = package.__name__

@@ -3,33 +3,28 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
-import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from opmatrix.worker.api import Probe, Variant
-from opmatrix.worker.declare.dependencies import Dependencies, ProbeFolder, side_effects
+from opmatrix.worker.declare.identity import hash_of_test
 from opmatrix.worker.declare.loader import BrokenProbeFile, Loader, cases_of
-from opmatrix.worker.declare.snippets.script import write_snippet
-from opmatrix.worker.declare.source import excerpt_of, is_plain
+from opmatrix.worker.declare.script import write_script
+from opmatrix.worker.declare.written import is_own, refuse_private_names
 from opmatrix.worker.startup import start_tensorflow
 
 
 def write_manifest(folders: Sequence[Path], out: Path, skipped: Sequence[Path]) -> None:
     hello = start_tensorflow()
     loader = Loader(folders)
-    folder_at = functools.cache(ProbeFolder)
     entries: dict[tuple[str, Path], dict[str, Any]] = {}
 
     def describe(file: Path, probes: Iterable[Probe]) -> None:
         # At once, since a later file may change the values that these probes read.
-        module, folder = loader.module_name(file), folder_at(loader.folder_of(file))
-        shared = [*side_effects(module, folder), *folder.data]
         for probe in probes:
-            entries[probe.id, file] = _entry(probe, file, module, _hash(probe, module, folder, shared))
+            entries[probe.id, file] = _entry(probe, file, loader.module_name(file))
 
     files = _leaving_a_trace(loader.files(), skipped, Path(f"{out}.importing"))
     found, broken = collect(loader, files, describe)
@@ -49,8 +44,11 @@ def _leaving_a_trace(files: Iterable[Path], skipped: Sequence[Path], trace: Path
 def collect(
     loader: Loader, files: Iterable[Path], on_load: Callable[[Path, Iterable[Probe]], None] | None = None
 ) -> tuple[list[tuple[Probe, Path]], list[dict[str, str]]]:
-    """Every probe with its file, and every file that is at fault."""
-    found: dict[str, tuple[Probe, Path]] = {}
+    """Every probe with its file, and every file that is at fault.
+
+    A user's probe never replaces one of the catalogue: both are listed, and the controller refuses them.
+    """
+    found: dict[tuple[str, bool], tuple[Probe, Path]] = {}
     broken = []
     for file in files:
         try:
@@ -66,9 +64,10 @@ def collect(
             broken.append({"file": str(file), "error": f"{cause}{error}"})
             continue
         for probe in probes.values():
-            earlier = found.get(probe.id)
+            key = probe.id, is_own(loader.module_name(file))
+            earlier = found.get(key)
             if earlier is None or (probe.variants and not earlier[0].variants):
-                found[probe.id] = (probe, file)
+                found[key] = (probe, file)
             elif probe.variants:
                 broken.append({"file": str(file), "error": f"{earlier[1].name} declares {probe.id} already"})
     return list(found.values()), broken
@@ -78,21 +77,19 @@ def _with_cases(probe: Probe) -> list[Variant]:
     return [variant for variant in probe.variants if variant.dtypes and variant.modes]
 
 
-def _entry(probe: Probe, file: Path, module: str, probe_hash: str) -> dict[str, Any]:
-    snippets: dict[str, str] = {}
+def _entry(probe: Probe, file: Path, module: str) -> dict[str, Any]:
+    refuse_private_names(probe, module)
+    # Declarations may share a variant's name, and then one script and one hash stand for all their cases.
+    by_name: dict[str, list[Variant]] = {}
     for variant in _with_cases(probe):
-        # Declarations may share a variant's name, and then one script stands for all their cases.
-        cases = [case for case in cases_of(probe) if case[0] == variant.name]
-        dtypes, modes = (list(dict.fromkeys(case[part] for case in cases)) for part in (1, 2))
-        whole = dataclasses.replace(variant, dtypes=dtypes, modes=modes)
-        if variant.name not in snippets and (script := write_snippet(whole, module)):
-            snippets[variant.name] = script
+        by_name.setdefault(variant.name, []).append(variant)
+    scripts = {name: write_script(probe.id, _joined(each), module) for name, each in by_name.items()}
     workarounds = {
         variant.name: _workaround(variant, probe) for variant in _with_cases(probe) if variant.workaround
     }
     return {
         "id": probe.id,
-        "hash": probe_hash,
+        "tests": {name: hash_of_test(probe.id, each, module) for name, each in by_name.items()},
         "file": str(file),
         "apis": list(dict.fromkeys((*probe.apis, *probe.ordinary_apis))),
         "ordinary_apis": list(probe.ordinary_apis),
@@ -100,9 +97,15 @@ def _entry(probe: Probe, file: Path, module: str, probe_hash: str) -> dict[str, 
         "excuse": probe.excuse,
         "timeout": probe.timeout,
         "workarounds": list(workarounds.values()),
-        "snippets": snippets,
+        "snippets": {name: script for name, script in scripts.items() if script},
         "cases": cases_of(probe),
     }
+
+
+def _joined(declarations: Sequence[Variant]) -> Variant:
+    dtypes = list(dict.fromkeys(dtype for variant in declarations for dtype in variant.dtypes))
+    modes = list(dict.fromkeys(mode for variant in declarations for mode in variant.modes))
+    return dataclasses.replace(declarations[0], dtypes=dtypes, modes=modes)
 
 
 def _workaround(variant: Variant, probe: Probe) -> dict[str, Any]:
@@ -114,30 +117,3 @@ def _workaround(variant: Variant, probe: Probe) -> dict[str, Any]:
     works = [(one.build, one.params, set(one.modes), one.self_driven) for one in (variant, *mended)]
     changes_dtype = theirs - own and (own.isdisjoint(theirs) or works[0] in works[1:])
     return {**entry, "changes_dtype": True} if changes_dtype else entry
-
-
-def _hash(probe: Probe, module: str, folder: ProbeFolder, shared: Sequence[str]) -> str:
-    """Changes with everything that can change the probe's results. `shared` holds for its whole file."""
-    variants = [_content(variant, module, folder) for variant in _with_cases(probe)]
-    content = [probe.id, probe.excuse, *variants, *(shared if variants else ())]
-    return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
-
-
-def _content(variant: Variant, module: str, folder: ProbeFolder) -> list[object]:
-    content: list[object] = [variant.name, list(variant.dtypes), list(variant.modes), variant.judge]
-    content += [variant.self_driven, variant.timed, variant.leak_steps]
-    params = dict(variant.params)
-    for function in filter(None, (variant.build, variant.reference)):
-        excerpt = excerpt_of(variant, function, module)
-        dependencies = Dependencies(folder, excerpt)
-        if excerpt:
-            content += [*excerpt.imports, *excerpt.definitions]
-        # An op's build function only runs its `source`.
-        if not (variant.source and getattr(function, "__module__", "").startswith("opmatrix.")):
-            dependencies.add_function(function)
-        if is_plain(params):
-            content.append(params)
-        else:
-            dependencies.add(params)
-        content += dependencies.facts
-    return content

@@ -1,9 +1,8 @@
-"""Gather the source that a build function needs, so that it can be hashed and shown on its own."""
+"""Gather the source that a build function needs, as it is written, to be hashed and shown on its own."""
 
 from __future__ import annotations
 
 import ast
-import contextlib
 import functools
 import importlib.util
 import inspect
@@ -17,12 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from opmatrix.worker import api
-from opmatrix.worker.declare.loader import PACKAGE_PREFIX
+from opmatrix.worker.declare.loader import CATALOGUE_PACKAGE, PACKAGE_PREFIX
 
 _IMPORT_LINE = re.compile(r"^(?:import|from) \S.*\n?", re.MULTILINE)
 _RELATIVE_IMPORT = re.compile(r"^\s*from \.", re.MULTILINE)
-_ASSIGNMENT = re.compile(r"[\w, ]+=")
-_DEEPEST_LITERAL = 12
 _ABSENT = 'class Absent(Exception):\n    """This TensorFlow lacks the API."""'
 
 
@@ -33,12 +30,6 @@ class ModuleSource:
     # The top-level statements that bind or may change each name.
     bindings: dict[str, list[ast.stmt]]
     statements: list[ast.stmt]
-    # Those that neither define a name nor declare a probe, such as `CONFIG["op"] = ...`.
-    effects: list[ast.stmt]
-
-    def statement_at(self, line: int) -> ast.stmt | None:
-        """The top-level statement that a line belongs to, also as a decorator."""
-        return next((each for each in self.statements if line <= (each.end_lineno or 0)), None)
 
 
 class Excerpt:
@@ -47,35 +38,42 @@ class Excerpt:
     def __init__(self) -> None:
         self.imports: dict[str, None] = {}
         self.definitions: dict[str, None] = {}
-        # The names that come from outside the probes, and that nothing else binds.
-        self.imported: set[str] = set()
-        # The probe modules that it draws on.
-        self.modules: dict[str, None] = {}
-        # False if it imports a probe file inside a function, which a script cannot do.
+        # The module that defines each name.
+        self.defined: dict[str, str] = {}
+        # False if it imports a probe file inside a function, or if two files give one name two meanings.
         self.stands_alone = True
         self._seen: set[tuple[str, str]] = set()
 
-    @classmethod
-    def of_source(cls, source: str) -> Excerpt:
-        excerpt = cls()
-        excerpt.imports = dict.fromkeys(line.strip() for line in _IMPORT_LINE.findall(source))
-        excerpt.definitions[_IMPORT_LINE.sub("", source).strip()] = None
-        return excerpt
+    def add_source(self, source: str, module_name: str) -> None:
+        """Add generated source, and the names that it takes from the probe module that wrote it."""
+        self.imports.update(dict.fromkeys(line.strip() for line in _IMPORT_LINE.findall(source)))
+        if module_name.startswith(PACKAGE_PREFIX):
+            tree = ast.parse(source)
+            own = set(_bound_names(tree))
+            for name in _used_names(tree):
+                if name not in own:
+                    self.add_name(module_name, name)
+        self.definitions[_IMPORT_LINE.sub("", source).strip()] = None
 
     def add_name(self, module_name: str, name: str) -> None:
-        """Add what binds `name` at the top of a probe module, and all that this uses."""
+        """Add what binds `name` at the top of a module, and all that this uses."""
         if (module_name, name) in self._seen:
             return
         self._seen.add((module_name, name))
         module = parsed(module_name)
-        self.modules[module_name] = None
         if name not in module.bindings:
             self._add_from_star_import(module, name)
         for statement in module.bindings.get(name, ()):
             if isinstance(statement, (ast.Import, ast.ImportFrom)):
                 self._add_import(module, statement, name)
-            else:
-                self._add_definition(module_name, statement)
+                continue
+            if name in _bound_names(statement):
+                self.stands_alone &= self.defined.setdefault(name, module_name) == module_name
+            self._add_definition(module_name, statement)
+
+    def add_expression(self, module_name: str, expression: str) -> None:
+        for name in _used_names(ast.parse(f"({expression})")):
+            self.add_name(module_name, name)
 
     def _add_from_star_import(self, module: ModuleSource, name: str) -> None:
         for statement in module.bindings.get("*", ()):
@@ -86,14 +84,8 @@ class Excerpt:
                 elif hasattr(sys.modules.get(origin), name):
                     self.imports[f"from {origin} import {name}"] = None
 
-    def add_expression(self, module_name: str, expression: str) -> None:
-        for name in _used_names(ast.parse(expression)):
-            self.add_name(module_name, name)
-
     def _add_import(self, module: ModuleSource, statement: ast.Import | ast.ImportFrom, name: str) -> None:
         alias = next(alias for alias in statement.names if _bound_by(alias) == name)
-        if not getattr(statement, "level", 0) and len(module.bindings[name]) == 1:
-            self.imported.add(name)
         if isinstance(statement, ast.Import):
             self.imports[f"import {ast.unparse(alias)}"] = None
         elif statement.level:
@@ -102,7 +94,7 @@ class Excerpt:
                 self.definitions[f"{alias.asname} = {alias.name}"] = None
         elif alias.name == "Absent":
             self.definitions[_ABSENT] = None
-        elif alias.name != "Built":
+        else:
             self.imports[f"from {statement.module} import {ast.unparse(alias)}"] = None
 
     def _add_definition(self, module_name: str, statement: ast.stmt) -> None:
@@ -120,23 +112,7 @@ class Excerpt:
         self.definitions[text] = None
 
 
-def excerpt_of(variant: api.Variant, function: api.Build, declaring_module: str) -> Excerpt | None:
-    """The source behind a variant's `build` or `reference`, and behind its parameters."""
-    if variant.source:
-        return Excerpt.of_source(variant.source)
-    if not _is_top_level(function):
-        return None
-    excerpt = Excerpt()
-    excerpt.add_name(function.__module__, function.__name__)
-    try:
-        for value in variant.params.values():
-            excerpt.add_expression(declaring_module, repr(value))
-    except SyntaxError:
-        return None
-    return excerpt
-
-
-def _is_top_level(function: object) -> bool:
+def is_top_level(function: object) -> bool:
     """Whether an excerpt can hold this function: it is a `def` at the top of a probe module."""
     return (
         inspect.isfunction(function)
@@ -145,48 +121,21 @@ def _is_top_level(function: object) -> bool:
     )
 
 
-def is_plain(value: Any, depth: int = 0) -> bool:
-    """Whether `repr` gives a literal that says all there is to say about a value."""
-    if depth < _DEEPEST_LITERAL and type(value) in (list, tuple, dict):
-        items = value.items() if isinstance(value, dict) else value
-        return all(is_plain(item, depth + 1) for item in items)
-    return type(value) in (type(None), bool, int, float, complex, str, bytes)
-
-
-@functools.lru_cache(maxsize=64)
-def stated_values(definitions: tuple[str, ...]) -> dict[str, object]:
-    """The plain values that an excerpt's assignments give without calling anything."""
-    values: dict[str, Any] = {"__builtins__": {}}
-    for text in definitions:
-        if _ASSIGNMENT.match(text) and not any(
-            isinstance(node, ast.Call) for node in ast.walk(ast.parse(text))
-        ):
-            with contextlib.suppress(Exception):
-                exec(text, values)
-    return {name: value for name, value in values.items() if is_plain(value) and name != "__builtins__"}
-
-
-def statement_text(module_name: str, statement: ast.stmt) -> str:
-    return _text_and_names(module_name, statement)[0]
-
-
 @functools.cache
 def parsed(module_name: str) -> ModuleSource:
-    module = sys.modules[module_name]
+    module = sys.modules.get(module_name) or importlib.import_module(module_name)
     file = getattr(module, "__file__", None)
     text = _decoded(Path(file).read_bytes()) if file and file.endswith(".py") else ""
     statements = ast.parse(text).body
     bindings: dict[str, list[ast.stmt]] = {}
-    effects = []
     for statement in statements:
         names = list(_bound_names(statement))
         lines = range(statement.lineno, (statement.end_lineno or 0) + 1)
         if not _only_defines(statement) and api.declaring_lines.get(module_name, set()).isdisjoint(lines):
-            effects.append(statement)
             names += [name for name in _used_names(statement) if name in bindings]
         for name in dict.fromkeys(names):
             bindings.setdefault(name, []).append(statement)
-    return ModuleSource(text.split("\n"), module.__package__ or "", bindings, statements, effects)
+    return ModuleSource(text.split("\n"), module.__package__ or "", bindings, statements)
 
 
 def _decoded(source: bytes) -> str:
@@ -198,13 +147,47 @@ def _decoded(source: bytes) -> str:
 
 @functools.cache
 def _text_and_names(module_name: str, statement: ast.stmt) -> tuple[str, tuple[str, ...]]:
-    lines = parsed(module_name).lines
-    decorators = [node for node in getattr(statement, "decorator_list", ()) if not _declares_probe(node)]
-    text = [f"@{ast.unparse(node)}" for node in decorators] + lines[
-        statement.lineno - 1 : statement.end_lineno
+    """A statement without its `@probe` and annotations, and the top-level names that it then needs."""
+    decorators = [node for node in getattr(statement, "decorator_list", ()) if called_name(node) != "probe"]
+    lines = parsed(module_name).lines[statement.lineno - 1 : statement.end_lineno]
+    text = _without_annotations("\n".join(lines))
+    if module_name.startswith(CATALOGUE_PACKAGE):
+        text = _without_guards(text)
+    text = "\n".join([*(f"@{ast.unparse(node)}" for node in decorators), text])
+    tree = ast.parse(text)
+    return text, tuple(dict.fromkeys(_used_names(tree)))
+
+
+def _without_annotations(text: str) -> str:
+    data = text.encode()
+    starts = [0, *(match.end() for match in re.finditer(b"\n", data))]
+    nodes: list[Any] = list(ast.walk(ast.parse(text)))
+    # A dataclass finds its fields by their annotations.
+    fields = [each for node in nodes if isinstance(node, ast.ClassDef) for each in node.body]
+    found = [
+        getattr(node, "returns", None) or getattr(node, "annotation", None)
+        for node in nodes
+        if not isinstance(node, ast.AnnAssign) or (node.value and node not in fields)
     ]
-    names = [name for node in (*decorators, statement) for name in _used_names(node)]
-    return "\n".join(text), tuple(dict.fromkeys(names))
+    spans = [
+        (starts[each.lineno - 1] + each.col_offset, starts[each.end_lineno - 1] + each.end_col_offset)
+        for each in filter(None, found)
+    ]
+    for start, end in sorted(spans, reverse=True):
+        before = re.sub(rb"\s*(:|->)\s*\Z", b"", data[:start], count=1)
+        is_parameter = before.count(b"(") > before.count(b")")
+        data = before + (re.sub(rb"\A = ", b"=", data[end:]) if is_parameter else data[end:])
+    return re.sub(r" +# type: ignore.*", "", data.decode())
+
+
+def _without_guards(text: str) -> str:
+    """The catalogue's `require_...` calls only decide whether a case applies. They are no part of a test."""
+    return re.sub(r"(?m)^( +if .*:\n)? +require_\w+\(.*\)\n", "", text)
+
+
+def called_name(node: ast.AST) -> str:
+    """Such as "probe" for `api.probe(...)`."""
+    return ast.unparse(node.func).split(".")[-1] if isinstance(node, ast.Call) else ""
 
 
 def _only_defines(statement: ast.stmt) -> bool:
@@ -214,10 +197,6 @@ def _only_defines(statement: ast.stmt) -> bool:
         return not any(isinstance(node, (ast.Attribute, ast.Subscript)) for node in parts)
     is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
     return is_docstring or isinstance(statement, (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom))
-
-
-def _declares_probe(decorator: ast.expr) -> bool:
-    return isinstance(decorator, ast.Call) and ast.unparse(decorator.func).split(".")[-1] == "probe"
 
 
 def _bound_by(alias: ast.alias) -> str:
@@ -238,7 +217,7 @@ def _bound_names(node: ast.AST) -> Iterator[str]:
 
 
 def _used_names(node: ast.AST) -> Iterator[str]:
-    """Names that are evaluated, leaving out annotations and the node's own decorators and locals."""
+    """Names that are evaluated, leaving out the node's own decorators and locals."""
     local = set()
     if isinstance(node, ast.FunctionDef):
         local = {argument.arg for argument in ast.walk(node.args) if isinstance(argument, ast.arg)}
@@ -249,7 +228,7 @@ def _used_names(node: ast.AST) -> Iterator[str]:
     if isinstance(node, ast.Name):
         yield node.id
     for field, value in ast.iter_fields(node):
-        if field not in ("annotation", "returns", "decorator_list"):
+        if field != "decorator_list":
             for child in value if isinstance(value, list) else [value]:
                 if isinstance(child, ast.AST):
                     nested = [*getattr(child, "decorator_list", ()), child]

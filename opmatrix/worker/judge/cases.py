@@ -17,7 +17,7 @@ from opmatrix.worker.api import Close, Probe, Random
 from opmatrix.worker.judge.compare import Arrays, structure_difference, value_difference
 from opmatrix.worker.judge.emulated import emulated_outcome
 from opmatrix.worker.judge.execution import Instance, Plan, as_arrays, leaves, leaving_no_seed
-from opmatrix.worker.judge.failures import cpu_failure, error_text, gpu_failure
+from opmatrix.worker.judge.failures import ON_THE_CPU, cpu_failure, error_text, gpu_failure
 from opmatrix.worker.judge.performance import leak, step_milliseconds
 from opmatrix.worker.judge.placement import computing, placement_outcome
 from opmatrix.worker.judge.randomness import random_difference
@@ -30,6 +30,10 @@ from opmatrix.worker.observe.traces import Traces, listening
 
 # The CPU's values, or the outcome that their absence leads to.
 Reference = Union[Arrays, Outcome]
+_UNSEEDED = (
+    "The probe is unseeded: two runs on the CPU give different values. Take its inputs and weights from "
+    "np.random.RandomState(0), or declare judge=Random() if its work draws random numbers."
+)
 
 
 class ProbeRun:
@@ -54,7 +58,8 @@ class ProbeRun:
         self._log.clear()
         with leaving_no_seed():
             cheap_mode = _cheapest_reference_mode(plan)
-            outcome = self._against(replace(plan, mode=cheap_mode, on_cpu=True), plan, announce)
+            cpu = replace(plan, mode=cheap_mode, on_cpu=True)
+            outcome = self._against(cpu, plan, announce)
             unexplained = (
                 outcome.status in (Status.FAIL, Status.ERROR) and outcome.reason not in PLACEMENT_REASONS
             )
@@ -66,11 +71,26 @@ class ProbeRun:
                     Reason.WRONG_RESULT,
                     Reason.EMULATOR,
                 ):
-                    outcome = again
+                    outcome = again if self._lacks_reference(cpu) else _noting_untraceable(again, mode)
+            differs = outcome.reason in (Reason.WRONG_RESULT, Reason.EMULATOR) and not outcome.proof
+            if differs and self._is_unseeded(cpu, announce):
+                return Outcome(Status.ERROR, Reason.PROBE, message=_UNSEEDED)
         return outcome
 
+    def _lacks_reference(self, cpu: Plan) -> bool:
+        return isinstance(self._references.get(_key(cpu)), Outcome)
+
+    def _is_unseeded(self, cpu: Plan, announce: Callable[[str], None]) -> bool:
+        """Whether the CPU disagrees with itself."""
+        judge, first = cpu.variant.judge, self._references.get(_key(cpu))
+        if not isinstance(judge, Close) or first is None or isinstance(first, Outcome):
+            return False
+        announce("cpu")
+        second = self._reference(cpu)
+        return not isinstance(second, Outcome) and bool(value_difference(first, second, judge, cpu.dtype))
+
     def _against(self, cpu: Plan, gpu: Plan, announce: Callable[[str], None]) -> Outcome:
-        key = (id(cpu.variant), cpu.dtype, cpu.mode)
+        key = _key(cpu)
         if key not in self._references:
             announce("cpu")
             if fallback := self._whole_fallback(gpu):
@@ -123,10 +143,14 @@ class ProbeRun:
 
     def _reference(self, cpu: Plan) -> Reference:
         try:
-            values = cpu.build().values()
+            outputs = cpu.build().call()
+            values = as_arrays(outputs)
         except Exception as error:
             last_op = executed_ops(self._log.read_new())[-1:]
             return cpu_failure(error, left_the_cpu=any(device == "GPU" for _, device in last_op))
+        # Some ops have no values, and an op's generated work returns whatever there is.
+        if not (self._subject and cpu.variant.source) and (mistake := _why_not_comparable(outputs, values)):
+            return Outcome(Status.ERROR, Reason.PROBE, message=mistake)
         text = self._log.read_new()
         if self._subject and "GPU" in text:
             placed = [(op, device) for _, op, device in placed_nodes(text)] + executed_ops(text)
@@ -208,6 +232,32 @@ class ProbeRun:
             metrics["gpu_step_ms"] = step_milliseconds(gpu.values)
             metrics["cpu_step_ms"] = step_milliseconds(replace(gpu.plan, on_cpu=True).build().values)
         return metrics
+
+
+def _key(cpu: Plan) -> tuple[int, str, str]:
+    return id(cpu.variant), cpu.dtype, cpu.mode
+
+
+def _why_not_comparable(outputs: object, values: Arrays) -> str | None:
+    flat = tf.nest.flatten(outputs)
+    missing = [index for index, output in enumerate(flat) if output is None]
+    if not values:
+        hint = " A gradient is None if its source is not watched, or not used." if missing else ""
+        return f"The work returns no values, so nothing can be compared. Return what it computes.{hint}"
+    if missing:
+        return (
+            f"Output {missing[0]} of the work is None, so it cannot be compared. "
+            "A gradient is None if its source is not watched, or not used."
+        )
+    return None
+
+
+def _noting_untraceable(outcome: Outcome, mode: str) -> Outcome:
+    """For a case that runs eagerly on the CPU."""
+    if outcome.status == Status.SKIP or outcome.message.startswith(ON_THE_CPU):
+        note = f"The work runs eagerly, but cannot be run in {mode} mode on any device."
+        return replace(outcome, message=f"{note} {outcome.message.removeprefix(ON_THE_CPU)}")
+    return outcome
 
 
 def _is_plain_simulation() -> bool:

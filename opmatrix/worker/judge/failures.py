@@ -15,6 +15,7 @@ from opmatrix.worker.observe.traces import Traces
 
 # TensorFlow names the cause at the start of some messages, and at the end of others.
 _KEPT_AT_EACH_END = 2000
+ON_THE_CPU = "On the CPU: "
 
 _XLA = re.compile(
     r"could not find registered platform|Could not find compiler for platform|No JIT device registered"
@@ -38,13 +39,14 @@ _UNSUPPORTED = re.compile(
     re.IGNORECASE,
 )
 _STACK_FRAME = re.compile(r'^( *)File "[^\n]*", line \d+[^\n]*\n(?:\1 +\S[^\n]*\n)*\n?', re.MULTILINE)
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _FUNCTION_COUNTER = re.compile(r"(__(?:inference|forward|backward)_[\w<>]+?)(?:_\d+)+\b")
-_SOURCE_FOLDER = re.compile(r"/[^\s\"'(]*/(?=site-packages/|probes/|opmatrix/worker/)")
+_SOURCE_FOLDER = re.compile(r"/[^\s\"'(]*/(?=site-packages/|opmatrix/worker/)")
 
 
 def error_text(error: BaseException) -> str:
     """The message as users see it, less the stack frames and counters that differ from run to run."""
-    text = _STACK_FRAME.sub("", f"{type(error).__name__}: {error}".strip() + "\n")
+    text = _STACK_FRAME.sub("", _COLOUR.sub("", f"{type(error).__name__}: {error}").strip() + "\n")
     text = _SOURCE_FOLDER.sub("", _FUNCTION_COUNTER.sub(r"\1", text))
     text = re.sub(r"\n{3,}", "\n\n", text).strip()
     if len(text) <= 2 * _KEPT_AT_EACH_END:
@@ -64,7 +66,7 @@ def cpu_failure(error: Exception, left_the_cpu: bool) -> Outcome:
             r"\n\s*(?:All kernels registered|Registered devices|\. +Registered)", error_text(error)
         )
         return Outcome(Status.SKIP, Reason.UNSUPPORTED_ON_CPU, message=summary[0][:300])
-    return Outcome(Status.ERROR, Reason.PROBE, message=f"On the CPU: {error_text(error)}")
+    return Outcome(Status.ERROR, Reason.PROBE, message=f"{ON_THE_CPU}{error_text(error)}")
 
 
 def gpu_failure(error: BaseException, traces: Traces, case_dtype: str | None = None) -> Outcome:

@@ -43,7 +43,6 @@ COMPOSITES = {
     "tf.nn.depthwise_conv2d(image, tf.ones([2, 2, 3, 1]), [1] * 4, 'SAME')": "DepthwiseConv2dNative",
     "tf.nn.dropout(x, 0.5)": "RandomUniform",
     "tf.nn.embedding_lookup(x, [0])": "GatherV2",
-    "tf.nn.gelu(x)": "Erf",
     "tf.nn.softmax(x)": "Softmax",
     "tf.norm(x)": "Sqrt",
     "tf.ones(tf.shape(x[x > 0]))": "Fill",

@@ -1,6 +1,6 @@
 """Observe which op an ordinary call of each public function runs, and write ordinary_calls.json.
 
-    opmatrix stacks python 1.2.0 -- -m opmatrix.worker.ops.ordinary_calls
+    opmatrix stacks python 1.2.0-tf2.19 -- -m opmatrix.worker.ops.ordinary_calls
 
 The table is stored, because guessed arguments can abort an old TensorFlow. A test traces it again.
 """

@@ -1,4 +1,4 @@
-"""Write an entry as a Python module. That one text is run, hashed and shown as the snippet."""
+"""Write an entry as a Python module. That one text is run, hashed and shown in the script."""
 
 from __future__ import annotations
 

@@ -1,1 +1,0 @@
-"""Write a variant as a short script that runs on its own."""
