@@ -11,7 +11,7 @@ from opmatrix.worker.api import Built, Close, Random, declare
 
 from .._arrays import integers, normal, seed_weights, uniform
 from .._devices import cpu_if
-from .._keras import layer_class
+from .._keras import layer_class, optimizer_class
 from .._training import adam, fit, run, train_step, training
 
 
@@ -140,7 +140,7 @@ def image_random_training(legacy: bool = False) -> Built:
 training("image-random-training", image_random_training, judge=Random(seeded=False), timed=False)
 
 
-def fine_tune(legacy: bool = False) -> Built:
+def fine_tune(form: str = "") -> Built:
     """Train the head alone, then thaw the base and train it all with a new optimizer."""
     layers = tf.keras.layers
     stem = [layers.Conv2D(3, 3, padding="same"), layers.BatchNormalization(), layers.ReLU()]
@@ -148,7 +148,7 @@ def fine_tune(legacy: bool = False) -> Built:
     head = [layers.GlobalAveragePooling2D(), layers.Dense(5, "tanh"), layers.Dense(2, "softmax")]
     model = tf.keras.Sequential([tf.keras.Input((6, 6, 2)), base, *head])
     seed_weights(model)
-    optimizers = {False: adam(legacy), True: adam(legacy)}
+    optimizers = {thawed: optimizer_class("Adam", form)(0.05, epsilon=1e-3) for thawed in (False, True)}
 
     def train(images: Any, labels: Any) -> Any:
         for base.trainable, optimizer in optimizers.items():
@@ -159,4 +159,13 @@ def fine_tune(legacy: bool = False) -> Built:
     return train, [normal((4, 6, 6, 2)), np.eye(2, dtype="float32")[[0, 1, 1, 0]]]
 
 
-training("fine-tune", fine_tune, timed=False)
+declare(
+    "workloads/fine-tune",
+    run("default", fine_tune),
+    run(
+        "workaround-legacy",
+        fine_tune,
+        {"form": "legacy"},
+        workaround="Use `tf.keras.optimizers.legacy.Adam`.",
+    ),
+)
