@@ -35,8 +35,17 @@ def is_common(parameter):
 
 
 def spelled(parameter):
-    names = ", ".join(parameter.opts) if parameter.param_type_name == "option" else ""
+    is_option = parameter.param_type_name == "option"
+    names = "/".join([*parameter.opts, *parameter.secondary_opts]) if is_option else ""
     return one_line(f"{names} {parameter.metavar or ('' if names else parameter.name.upper())}")
+
+
+def described(parameter):
+    default = parameter.default
+    if parameter.param_type_name == "option" and parameter.secondary_opts:
+        default = (parameter.opts if default else parameter.secondary_opts)[0].lstrip("-")
+    shown = parameter.show_default and default not in (None, False, "", (), [])
+    return one_line(parameter.help) + (f" Default: `{getattr(default, 'value', default)}`." if shown else "")
 
 
 def sections(command, words):
@@ -44,7 +53,7 @@ def sections(command, words):
         common = " and ".join(f"`{each.opts[0]}`" for each in command.params if is_common(each))
         yield f"\n## {' '.join(words[1:])}\n\n{one_line(command.help)}{common and f' Takes {common}.'}\n"
         if own := [each for each in command.params if not is_common(each)]:
-            yield "\n" + "".join(f"- `{spelled(each)}`: {one_line(each.help)}\n" for each in own)
+            yield "\n" + "".join(f"- `{spelled(each)}`: {described(each)}\n" for each in own)
     for name, subcommand in getattr(command, "commands", {}).items():
         yield from sections(subcommand, [*words, name])
 

@@ -2,19 +2,35 @@ import ast
 import re
 
 import pytest
+from typer.testing import CliRunner
 
 from opmatrix import api
-from opmatrix.cli.main import COMMANDS
+from opmatrix.cli.main import COMMANDS, build_app
 from opmatrix.paths import PACKAGE
 from tests.project.command_reference import PAGE, page
 
 ROOT = PACKAGE.parent
+WIDE = {"COLUMNS": "500", "NO_COLOR": "1"}
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_command_reference_is_that_of_the_command_line():
     assert PAGE.read_text() == page(), "run: python -m tests.project.command_reference"
     assert "`: \n" not in page(), "an option has no help"
+
+
+SECTIONS = dict(re.findall(r"^## (.+)\n((?:(?!## ).*\n)*)", PAGE.read_text(), re.MULTILINE))
+
+
+@pytest.mark.parametrize("name", SECTIONS)
+def test_the_reference_has_each_option_and_default_that_help_prints(name):
+    printed = CliRunner().invoke(build_app(), [*name.split(), "--help"], terminal_width=500, env=WIDE).output
+    options = printed.partition("Options")[2].partition("Commands")[0]
+    assert "--help" in options
+    for option in set(re.findall(r"^\W+ (--[\w-]+)", options, re.MULTILINE)) - {"--help"}:
+        assert re.search(rf"[`/]{option}[`/ ]", SECTIONS[name]), option
+    defaults = re.findall(r"\[default: (.*?)\]", printed)
+    assert defaults == re.findall(r"Default: `(.*?)`\.", SECTIONS[name])
 
 
 @pytest.mark.parametrize("module", COMMANDS.values())
