@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import json
+import os
 import statistics
 import sys
 from collections.abc import Iterator
@@ -24,6 +25,9 @@ ERROR = "No registered 'RngReadAndSkip' OpKernel for 'GPU' devices compatible wi
 
 def answers(stack: str, scratch: Path) -> Iterator[Ratio]:
     (scratch / "error.txt").write_text(ERROR)
+    cold = {**os.environ, "OPMATRIX_CACHE": str(scratch / "empty-cache")}
+    first = timed([sys.executable, "-m", "opmatrix", "query", QUERIES[0]], cold)
+    yield Ratio("the first query, with an empty cache / 5 s", first.seconds, 5, 1)
     start = [sys.executable, "-c", "import argparse, json, pathlib, re, sqlite3"]
     for command in (
         *(["query", name] for name in QUERIES),

@@ -20,7 +20,7 @@ _DRAFT = re.compile(r"\..+\.(\d{1,9})\.partial")
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is whole."""
+    """A file that takes the place of `path` once it is whole, and keeps its permissions."""
     if path.exists() and not path.is_file():
         raise InputError(f"cannot write {path}: it is not a regular file")
     target = path.resolve()
@@ -30,7 +30,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         remove_abandoned_drafts(target.parent)
         try:
             with draft.open("wb") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
                 yield file
+                file.flush()
+                os.fsync(file.fileno())
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from opmatrix.analysis.changes import Change, Changes, compare, describe, kind_of
 from opmatrix.analysis.regressions import Regression, open_in
 from opmatrix.analysis.releases import version_numbers
-from opmatrix.analysis.wording import listing
+from opmatrix.analysis.wording import counted, listing
 from opmatrix.automation import github
 from opmatrix.model import STACK_CASE, Result, Setting, Status
 from opmatrix.store.results import Results, collector_paused
@@ -80,7 +80,7 @@ class Night:
     def __str__(self) -> str:
         for error in self.stack_errors:
             return f"{self.stack}: broken since {error.first_seen}: {error.outcome.message}"
-        ran = [f"{count:,} cases {one.evidence} on {one.host}" for one, count in self.cases.items()]
+        ran = [f"{counted(count, 'case')} {one.evidence} on {one.host}" for one, count in self.cases.items()]
         return f"{self.stack}: {'; '.join(ran) or 'no results arrived'}"
 
 
@@ -98,7 +98,7 @@ def summarise(nights: Sequence[Night]) -> None:
     """Add the nights to the job's summary. Open regressions also show at the top of the run's page."""
     compared = sum(night.compared for night in nights)
     github.summarise("Stacks", [str(night) for night in nights])
-    github.summarise("Changes", [f"{compared:,} cases compared: {totals(nights)}"])
+    github.summarise("Changes", [f"{counted(compared, 'case')} compared: {totals(nights)}"])
     for title, lines in _sections(nights).items():
         github.summarise(title, lines)
     for night in nights:

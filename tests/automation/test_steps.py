@@ -164,7 +164,7 @@ def test_a_merge_names_the_macos_update_that_broke_a_case(tmp_path, summary):
         export_results(tmp_path / macos / "a.jsonl.gz", database)
         merge_night(tmp_path / macos, tmp_path / "history")
     sections = sections_of(summary)
-    assert "1 cases compared: 1 regressed" in sections["Changes"]
+    assert "1 case compared: 1 regressed" in sections["Changes"]
     assert "after the update from macOS 15.1 to 15.2; open since 2024-01-02" in sections["New regressions"]
 
 

@@ -206,7 +206,7 @@ def test_three_nights_clean_then_broken_by_an_update_then_still_broken(simulatio
     measured, recorded, message = night("15.1", sample=1)
     assert measured.status == 0, measured.printed
     assert "1 of 1 re-checked cases agree" in measured.summary
-    assert "0.5.1: 1 cases simulated" in recorded.summary
+    assert "0.5.1: 1 case simulated" in recorded.summary
     assert message.startswith("Record results: 0 regressed, 0 fixed\n")
     committed = git(actions.origin, "show", "--name-only", "--format=").split()
     assert committed == ["reports/results/0.5.1.jsonl.gz", "reports/results/verified.json"]

@@ -73,6 +73,12 @@ def test_an_earlier_export_is_replaced_but_not_by_a_part_of_itself(tmp_path):
         export_results(bundle, database, evidence="measured")
 
 
+def test_a_private_bundle_stays_private_when_it_is_replaced(tmp_path):
+    bundle = exported(record(tmp_path / "a.sqlite", 1, PASS))
+    bundle.chmod(0o600)
+    assert exported(record(tmp_path / "a.sqlite", 2, FAIL)).stat().st_mode & 0o777 == 0o600
+
+
 def test_a_foreign_file_in_a_folder_is_left_alone(tmp_path):
     foreign = archive(tmp_path).rename(tmp_path / "1.2.0.jsonl.gz")
     before = foreign.read_bytes()

@@ -22,7 +22,10 @@ def command(
         bool, typer.Option("--by-stack", help="FILE is a folder: merge into its one bundle for each stack.")
     ] = False,
 ) -> None:
-    """Write results and their history as a bundle, for another machine or for git."""
+    """Write results and their history as a bundle, for another machine or for git.
+
+    An existing file is replaced only if it is a bundle whose results are all written again.
+    """
     from opmatrix.stacks.catalog import select_stacks
     from opmatrix.store.bundles import export_results
 

@@ -13,7 +13,12 @@ def command(
     db: Annotated[Path, typer.Option(metavar="FILE", help="The database to add them to.")] = DEFAULT_DATABASE,
 ) -> None:
     """Add the results in bundles to a database: all of them, or none if one bundle is unsound."""
+    from opmatrix.analysis.wording import counted
     from opmatrix.store.bundles import import_bundles
 
     news = import_bundles(files, db)
-    print(f"Added or updated {news:,} probe records in {db}" if news else f"{db} already holds all of it")
+    print(
+        f"Added or updated {counted(news, 'probe record')} in {db}"
+        if news
+        else f"{db} already holds all of it"
+    )
