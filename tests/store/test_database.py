@@ -117,9 +117,9 @@ def test_cases_and_probes_that_are_gone_stop_being_current(db):
         database.record(setting(), ABS, {case(): PASS, case(dtype="bool"): FAIL})
         database.record(setting(), ABS, {case(): PASS})
         database.record(setting(), ProbeInfo("ops/TPU", "h", excuse="TPU only"), {})
-        database.retire(setting(), ["ops/Gone"])
         assert set(database.done(setting(), "")) == {"ops/Abs", "ops/TPU"}
-        assert database.done(setting(), "lock") == {}
+        # As formats 1 and 2 ended a probe.
+        database.record(setting(), ProbeInfo("ops/Gone", ""), {})
     with open_results(db) as results:
         assert [found.case for found in results.current()] == [case()]
         assert list(results.probes()) == ["ops/Abs", "ops/TPU"]

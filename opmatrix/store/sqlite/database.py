@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -71,10 +71,6 @@ class _Entry(NamedTuple):
         history = [*(other for other in stored if other.state != sheet.state), sheet]
         rows.SheetWriter(self.connection).put(self.setting_id, self.setting, [history])
 
-    def end(self, probe: str) -> None:
-        self.observe(self.sheet(ProbeInfo(probe, ""), {}))
-        self.connection.execute(_UNMARK_DONE, {"setting_id": self.setting_id, "probe": probe})
-
 
 class Database:
     """A database open for one run. Each call is one transaction, and all are dated by the run's start."""
@@ -130,7 +126,7 @@ class Database:
         """`record` for several probes in one transaction. An excused probe has no outcomes."""
         with self._entering(setting) as entry:
             if entry.setting_id not in self._working:
-                entry.end(STACK_CASE.probe)
+                entry.observe(entry.sheet(ProbeInfo(STACK_CASE.probe, ""), {}))
             for info, outcomes in probes:
                 entry.observe(entry.sheet(info, outcomes))
                 key = {"setting_id": entry.setting_id, "probe": info.id}
@@ -169,19 +165,6 @@ class Database:
         with self._entering(setting) as entry:
             entry.observe(entry.sheet(ProbeInfo(STACK_CASE.probe, ""), outcomes))
         self._working.discard(entry.setting_id)
-
-    def retire(self, setting: Setting, probes: Collection[str]) -> None:
-        """End the results of exactly these probes, whether or not this database holds them."""
-        with self._entering(setting) as entry:
-            for probe in probes:
-                entry.end(probe)
-
-    def retire_others(self, setting: Setting, catalogue: Collection[str]) -> None:
-        """End the results of probes that are not in `catalogue`, the ids of all that still exist."""
-        with self._entering(setting) as entry:
-            for probe in rows.probe_ids(entry.connection, entry.setting_id) - {STACK_CASE.probe, *catalogue}:
-                if latest(entry.history(probe)).hash:
-                    entry.end(probe)
 
     def merge(self, sections: Iterable[Section]) -> int:
         """Add sheets from elsewhere, all or none. Returns how many told something new."""

@@ -51,10 +51,6 @@ def history(connection: Connection, setting_id: int, probe: str, part: str = "")
     return combine(list(map(sheet_from_row, found)))
 
 
-def probe_ids(connection: Connection, setting_id: int) -> set[str]:
-    return set(connection.scalars(select(sheets.c.probe).filter_by(setting_id=setting_id, part="")))
-
-
 def merge(connection: Connection, sections: Iterable[Section]) -> int:
     """Join sheets from elsewhere with the stored ones. Returns how many told something new."""
     news, writer = 0, SheetWriter(connection)
