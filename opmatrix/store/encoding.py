@@ -43,8 +43,9 @@ def encode_outcomes(outcomes: Iterable[tuple[Case, Outcome]], evidence: str) -> 
 
 
 def encode_about(info: ProbeInfo) -> Json:
-    workarounds = list(map(_encode_workaround, info.workarounds))
-    excuse = info.excuse and scrub_paths(info.excuse)
+    scrubbed = scrub if info.is_own else scrub_paths
+    workarounds = [_encode_workaround(replace(one, advice=scrubbed(one.advice))) for one in info.workarounds]
+    excuse = info.excuse and scrubbed(info.excuse)
     names = {"apis": list(info.apis), "ordinary_apis": list(info.ordinary_apis)}
     others = {"is_own": info.is_own, "agreeing_calls": dict(info.agreeing_calls), "excuse": excuse}
     # Even if it is empty, "tests" tells a sheet of format 3 from an older one.
@@ -60,7 +61,7 @@ def decode_workaround(entry: Json) -> Workaround:
 def _encode_workaround(workaround: Workaround) -> Json:
     entry: Json = {
         "variant": workaround.variant,
-        "advice": scrub_paths(workaround.advice),
+        "advice": workaround.advice,
         "mends": list(workaround.mends),
     }
     if decode_workaround(entry).changes_dtype != workaround.changes_dtype:
@@ -94,7 +95,7 @@ def _encode_outcome(outcome: Outcome, evidence: str) -> Json:
 def _encode_trace(trace: KernelTrace) -> Json:
     return {
         "kernel": trace.kernel,
-        "node": scrub_paths(trace.node),
+        "node": scrub(trace.node),
         "attributes": {name: scrub_paths(text) for name, text in trace.attributes.items()},
         "inputs": list(map(scrub_paths, trace.inputs)),
         "operations": list(map(scrub_paths, trace.operations)),

@@ -20,15 +20,17 @@ _COMMON_WORDS = frozenset({
 
 _PATH_START = r"(?:(?<![\w.~>/-])|(?<=file://)|(?<=-[IL]))"
 _PATH_END = r"(?![\w-]|\.\w)"
-_NAME = r"""[^\s/\\"'<>:,;()\[\]]+"""
+_NAME = r"""(?:[^\s/\\"'<>:,;()\[\]]|<user>|<host>)+"""
 # A folder's name may hold spaces. Outside quotes, only the slash after it shows where it ends.
-_FOLDER = rf"(?:{_NAME}/+|[\w&+-]{{1,40}}(?: [\w&+()-]{{1,40}}){{1,4}}/+)"
-_ROOT = r"(?:~/|<tmp>/|/(?!/))"
+_FOLDER = rf"(?:{_NAME}/+|(?![\w.-]*\.[A-Za-z]\w* )[\w.&+-]{{1,40}}(?: [\w&+()-]{{1,40}}){{1,4}}/+)"
+# A lab keeps its own probes in its fork of opmatrix.
+_ROOT = r"(?:~/|<tmp>/|<opmatrix>/(?!opmatrix/|probes/)|/(?!/))"
+# Python quotes a relative path in a traceback, and in the error about a file.
+_RELATIVE = r"""(?:(?<=File ")|(?<=directory: '))[\w.][^\n"':<>/]{0,300}/"""
+_QUOTED = r"(?:(?!(?P=quote))[^\n:<>]|<user>|<host>){1,1000}(?=(?P=quote))"
 _PATH = re.compile(
-    rf"""(?<=["']){_ROOT}[^\n"':<>]{{1,1000}}(?=["'])"""
-    rf"""|(?:(?<![^\s"'`(\[{{=:,])|(?<=file://)|(?<=-[IL])){_ROOT}{_FOLDER}{{0,50}}{_NAME}/?"""
-    # Python quotes a relative path in a traceback, and in the error about a file.
-    r"""|(?:(?<=File ")|(?<=directory: '))[\w.][^\n"':<>/]{0,300}/[^\n"':<>]{1,1000}(?=["'])"""
+    rf"""(?<=(?P<quote>["']))(?:{_ROOT}|{_RELATIVE}){_QUOTED}"""
+    rf"""|(?:(?<![^\s"'`(\[{{=:,;|])|(?<=file://)|(?<=-[IL])){_ROOT}{_FOLDER}{{0,50}}{_NAME}/?"""
 )
 # What only the system's own files and TensorFlow's devices are named.
 _NOT_PRIVATE = re.compile(

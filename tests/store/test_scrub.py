@@ -2,6 +2,8 @@ import gzip
 from dataclasses import replace
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from opmatrix.paths import PACKAGE
 from opmatrix.store import scrub as scrubbing
@@ -34,6 +36,10 @@ def identity(monkeypatch):
         ("No such file or directory: '/scratch/fraud'", "No such file or directory: '<path>'"),
         ("No such file or directory: 'fraud/w.npy'", "No such file or directory: '<folder>/w.npy'"),
         ('File "fraud/probes/a.py", line 1', 'File "<folder>/a.py", line 1'),
+        ('File "/data/Anna\'s work/a.py", line 1', 'File "<folder>/a.py", line 1'),
+        ("in /data/v1.0 final/a.py and dense/MatMul", "in <folder>/a.py and dense/MatMul"),
+        ("as older versions left it: /scratch/<user>/fraud/a.py", "as older versions left it: <folder>/a.py"),
+        (f"{PACKAGE.parent}/lab/fraud/a.py", "<folder>/a.py"),
         ("cannot read ~/fraud/w.npy.", "cannot read <folder>/w.npy."),
         ("file:///Users/zoë/fraud/x.csv", "file://<folder>/x.csv"),
         ("/System/Volumes/Data/Users/anna/x /root/.cache", "<path> <path>"),
@@ -65,6 +71,23 @@ def test_tensorflows_own_words_are_kept(identity, user):
         " /AppleInternal/Library/MPSGraph.mm:12 tensorflow/core/framework/op.cc:3"
     )
     assert scrub(text) == text
+
+
+@settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@given(
+    st.sampled_from(
+        ["/", "~/", "/Users/anna/", "/Volumes/Disk 2/", "/var/folders/ab/cd/", f"{PACKAGE.parent}/"]
+    ),
+    st.lists(
+        st.from_regex(r"[a-zé0-9_+-]{0,3}secret( [A-Z(][a-z)]{0,3}secret)?", fullmatch=True), min_size=1
+    ),
+    st.sampled_from(
+        ['File "{}", line 3', "no file: '{}'", "(defined at {}:12)", "{}", "path={}, then", "[{}]"]
+    ),
+)
+def test_no_folder_of_a_path_is_left(root, folders, sentence):
+    clean = scrub(sentence.format(f"{root}{'/'.join(folders)}/train.py"))
+    assert clean == sentence.format("<folder>/train.py") == scrub(clean)
 
 
 def test_code_keeps_a_variable_named_like_the_user():
