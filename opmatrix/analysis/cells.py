@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from opmatrix.analysis.releases import release_order
-from opmatrix.analysis.rule import FAILING, SEVERITY, Ruling, Verdict, decide
-from opmatrix.model import EVIDENCE, Case, Evidence, Result
+from opmatrix.analysis.rule import FAILING, SEVERITY, WORKING, Ruling, Verdict, decide
+from opmatrix.model import EVIDENCE, Case, Evidence, Reason, Result, Status
 
+# The sweep's variants begin with this.
+GENERATED = "sweep-"
 USUAL_DTYPES = ("float32", "float16", "bfloat16", "float64", "int32", "int64", "complex64", "bool")
 
 
@@ -41,8 +43,8 @@ class Cell(NamedTuple):
         found: dict[str, Verdict] = {}
         for failure in self.exceptions:
             _, variant, dtype, mode = failure.case
-            if failure in self.ordinary:
-                name = f"{mode} mode" if variant == usual.variant else variant
+            if (variant, dtype) == usual[1:3]:
+                name = f"{mode} mode"
             elif dtype != usual.dtype and (usual.variant, dtype) in failing:
                 name = dtype
             elif (variant, usual.dtype) in failing or variant not in working:
@@ -51,15 +53,44 @@ class Cell(NamedTuple):
                 name = f"{variant} in {dtype}"
             # "masked" says enough of "masked-gradient".
             if not any(name.startswith(f"{known}-") for known in found):
-                found.setdefault(name, failure.verdict)
+                found.setdefault(name.removeprefix(GENERATED), failure.verdict)
         return found
+
+    @property
+    def status(self) -> Status:
+        """A failure of any case, or else the status of ordinary use."""
+        return Status.FAIL if self.failures else self.lead.status
+
+    @property
+    def is_disputed(self) -> bool:
+        return any(ruling.others and ruling.dissent for ruling in self.rulings)
+
+    @property
+    def words(self) -> str:
+        """The verdict. What was only read from a wheel says nothing about running."""
+        reason = self.lead.result.outcome.reason
+        if self.evidence != Evidence.DECLARED or reason == Reason.HOST_KERNEL:
+            return self.verdict.value
+        return "no kernel" if reason else "has a kernel"
+
+    @property
+    def qualifier(self) -> str:
+        """Where ordinary use fails only in part, such as "in graph mode"; or else the exceptions."""
+        if self.verdict not in FAILING:
+            return f"except {', '.join(self.triggers)}" if self.failures else ""
+        working = {ruling.case.mode for ruling in self.ordinary if ruling.verdict in WORKING}
+        failing = sorted({ruling.case.mode for ruling in self.ordinary if ruling.fails})
+        if not working:
+            return ""
+        return f"in {' and '.join(failing)} mode" if working.isdisjoint(failing) else "in some cases"
 
     @property
     def label(self) -> str:
         """Such as "right, except masked, float64"."""
-        if self.verdict in FAILING or not (triggers := self.triggers):
-            return self.verdict.value
-        return f"{self.verdict}, except {', '.join(triggers)}"
+        qualifier = self.qualifier
+        return (
+            f"{self.words}{' ' if self.verdict in FAILING else ', '}{qualifier}" if qualifier else self.words
+        )
 
 
 def cells(results: Iterable[Result]) -> dict[str, Cell]:
@@ -71,6 +102,15 @@ def cells_of(rulings: Iterable[Ruling]) -> dict[str, Cell]:
     """Workarounds do not count."""
     counted = [ruling for ruling in rulings if not ruling.result.is_workaround]
     return {stack: cell(group) for stack, group in by_stack(counted).items()}
+
+
+def newest_cell(cells: Mapping[str, Cell]) -> Cell | None:
+    """That of the newest stack on which a run gave a verdict. Without one, the newest that says anything."""
+    return max(
+        reversed(list(cells.values())),
+        key=lambda one: (one.verdict in FAILING | WORKING, one.evidence != Evidence.DECLARED),
+        default=None,
+    )
 
 
 def cell(rulings: Sequence[Ruling]) -> Cell:
@@ -89,7 +129,11 @@ def ordinary(rulings: Sequence[Ruling]) -> list[Ruling]:
     """Without a default variant, every variant is ordinary; without float32, the most usual dtype is."""
     absent = Verdict.NOT_APPLICABLE
     applicable = [ruling for ruling in rulings if ruling.verdict is not absent] or rulings
-    plain = [ruling for ruling in applicable if ruling.result.case.variant == "default"] or applicable
+    plain = (
+        [ruling for ruling in applicable if ruling.result.case.variant == "default"]
+        or [ruling for ruling in applicable if not ruling.case.variant.startswith(GENERATED)]
+        or applicable
+    )
     dtypes = {ruling.result.case.dtype for ruling in plain}
     dtype = "float32" if "float32" in dtypes else min(dtypes, key=dtype_order)
     return [ruling for ruling in plain if ruling.result.case.dtype == dtype]
@@ -120,7 +164,7 @@ def case_order(case: Case) -> tuple[bool, str, tuple[int, str], str]:
     return case.variant != "default", case.variant, dtype_order(case.dtype), case.mode
 
 
-def _severity(ruling: Ruling) -> tuple[int, int]:
+def _severity(ruling: Ruling) -> tuple[int, int, Case]:
     """A failure is as well proven as its strongest evidence, and a success as its weakest."""
     strength = EVIDENCE.index(ruling.result.setting.evidence)
-    return SEVERITY[ruling.verdict], strength if ruling.verdict in FAILING else -strength
+    return SEVERITY[ruling.verdict], strength if ruling.verdict in FAILING else -strength, ruling.result.case

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from opmatrix.analysis.releases import version_numbers
-from opmatrix.analysis.rule import FAILING, WORKING, Verdict, chip_of, could_show, verdict_of
+from opmatrix.analysis.rule import FAILING, WORKING, Verdict, chip_of, contradicts, could_show, verdict_of
 from opmatrix.model import PLUGIN_REASONS, STACK_CASE, Evidence, Outcome, Result, Setting, same_test
 
 # The other verdicts say nothing about the plugin, so they are neither better nor worse.
-_MERIT = {
+MERIT = {
     Verdict.WRONG_VALUES: 0,
     **dict.fromkeys((Verdict.AT_RISK, Verdict.STOPS), 1),
     **dict.fromkeys((Verdict.PARTLY_CPU, Verdict.CPU, Verdict.PIPELINE), 2),
@@ -94,7 +94,7 @@ class Agreement:
 
     def __str__(self) -> str:
         if not self.compared:
-            return "No measured case has a simulated result to compare with."
+            return f"No measured case can be compared with {self.evidence} results."
         percent = self.agreed * 1000 // self.compared / 10  # Rounded down: 100% means all.
         predictor = "emulator" if self.evidence == Evidence.EMULATED else "simulation"
         text = f"The {predictor} agreed on {self.agreed:,} of {self.compared:,} measured cases ({percent}%)."
@@ -131,7 +131,7 @@ def compare(
 def kind_of(old: Result, new: Result) -> str | None:
     """The field of `Changes` under which the pair belongs, if it is a change."""
     before, after = verdict_of(old), verdict_of(new)
-    was, now = _MERIT.get(before), _MERIT.get(after)
+    was, now = MERIT.get(before), MERIT.get(after)
     if was is not None and after == Verdict.NO_VERDICT:
         return "lost"
     if new.outcome.flaky or (old.outcome.flaky and was != now):
@@ -160,7 +160,7 @@ def previous_macos(setting: Setting, settings: Iterable[Setting]) -> Setting | N
 def agreement(results: Iterable[Result], predicted_by: Evidence = Evidence.SIMULATED) -> Agreement:
     """Compare each measured status among `results` with the one that was predicted for its stack and case."""
     pairs = _with_predictions(results, predicted_by)
-    differing = [pair for pair in pairs if pair.status_moved]
+    differing = [pair for pair in pairs if pair.status_moved or contradicts(*pair)]
     return Agreement(len(pairs), differing, predicted_by)
 
 
@@ -175,7 +175,7 @@ def surprises(results: Sequence[Result]) -> list[Change]:
 
 
 def _with_predictions(results: Iterable[Result], evidence: Evidence) -> list[Change]:
-    decided = [result for result in results if verdict_of(result) in _MERIT and not result.outcome.flaky]
+    decided = [result for result in results if verdict_of(result) in MERIT and not result.outcome.flaky]
 
     def key(result: Result) -> tuple[object, ...]:
         return result.case, result.setting.stack, result.setting.host.arch

@@ -7,7 +7,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from opmatrix.analysis.releases import version_numbers
@@ -41,7 +41,9 @@ class Verdict(Word):
 
 
 SEVERITY = {verdict: rank for rank, verdict in enumerate(Verdict)}
-FAILING = frozenset({Verdict.WRONG_VALUES, Verdict.AT_RISK, Verdict.STOPS})
+SILENT = frozenset({Verdict.WRONG_VALUES, Verdict.AT_RISK})
+FAILING = SILENT | {Verdict.STOPS}
+ON_THE_CPU = frozenset({Verdict.CPU, Verdict.PARTLY_CPU})
 UNCHECKED = frozenset({Verdict.NOT_CHECKED, Verdict.PARTLY_CPU})
 WORKING = UNCHECKED | {Verdict.RIGHT, Verdict.CPU, Verdict.PIPELINE}
 _STRENGTH = {evidence: rank for rank, evidence in enumerate(EVIDENCE)}
@@ -67,6 +69,10 @@ class Ruling(NamedTuple):
     @property
     def evidence(self) -> Evidence:
         return self.result.setting.evidence
+
+    @property
+    def status(self) -> Status:
+        return Status.ERROR if self.verdict is Verdict.NO_VERDICT else self.result.outcome.status
 
     @property
     def fails(self) -> bool:
@@ -97,6 +103,10 @@ class Ruling(NamedTuple):
         return bool(rerun and rerun.outcome.metalfix and rerun.outcome.metalfix.ran)
 
 
+# One case's ruling on each stack, oldest first.
+Timeline = Mapping[str, Ruling]
+
+
 def decide(results: Iterable[Result]) -> list[Ruling]:
     """A ruling for each stack and case among some current results, in the order of their first result."""
     rivals: dict[tuple[str, Case], list[Result]] = {}
@@ -111,24 +121,26 @@ def decide(results: Iterable[Result]) -> list[Ruling]:
 def verdict_of(result: Result) -> Verdict:
     """What one result says by itself."""
     outcome, setting = result.outcome, result.setting
-    key = outcome.status, outcome.reason, not outcome.gpu_ops, setting.evidence, setting.host.gpu
+    is_alone = not (outcome.gpu_ops or outcome.bookkeeping_ops)
+    key = outcome.status, outcome.reason, is_alone, setting.evidence, setting.host.gpu
     # The site asks this of every result, and few of them differ.
     if key not in _VERDICTS:
-        _VERDICTS[key] = _verdict_of(result)
+        _VERDICTS[key] = _verdict_of(result, is_alone)
     return _VERDICTS[key]
 
 
 _VERDICTS: dict[tuple[object, ...], Verdict] = {}
 
 
-def _verdict_of(result: Result) -> Verdict:
+def _verdict_of(result: Result, is_alone: bool) -> Verdict:
     outcome = result.outcome
     if outcome.status == Status.PASS:
         return Verdict.RIGHT if checks_values(result) else Verdict.NOT_CHECKED
     if outcome.reason == Reason.INPUT_PIPELINE:
         return Verdict.PIPELINE
     if outcome.status == Status.FALLBACK:
-        return Verdict.PARTLY_CPU if outcome.gpu_ops and not checks_values(result) else Verdict.CPU
+        # Beside the work on the data, the GPU may have drawn the random numbers.
+        return Verdict.CPU if is_alone or checks_values(result) else Verdict.PARTLY_CPU
     if outcome.status == Status.SKIP:
         return Verdict.NOT_APPLICABLE
     if outcome.status == Status.ERROR or (result.setting.host.is_virtual and fails_after_placement(result)):

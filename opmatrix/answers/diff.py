@@ -2,27 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cache
 
+from opmatrix.analysis.cells import by_probe
+from opmatrix.analysis.changes import Change, Changes, compare
 from opmatrix.analysis.declared import ANY, data_dtype, plugin_kernels, plugin_ops
 from opmatrix.analysis.faults import Fault, all_faults
-from opmatrix.analysis.grades import by_stack, fails_after_placement, trusted
-from opmatrix.analysis.history.credit import credit_between
-from opmatrix.analysis.releases import release_order
-from opmatrix.analysis.usage import probe_order
-from opmatrix.analysis.wording import counted, listing, name_cases, ranges, shortened
+from opmatrix.analysis.history.moves import (
+    GONE,
+    NEWLY_STOPS,
+    NEWLY_WORKS,
+    NEWLY_WRONG,
+    UNSURE,
+    Histories,
+    Move,
+    move_between,
+)
+from opmatrix.analysis.releases import version_numbers
+from opmatrix.analysis.rule import decide, verdict_of
+from opmatrix.analysis.summary import Summary
+from opmatrix.analysis.wording import counted, listing, ranges, shortened
 from opmatrix.answers.pairs import find_pair, pairs
-from opmatrix.model import Case, Evidence, Outcome, Reason, Result, Status
+from opmatrix.model import Case, Evidence, Reason
 from opmatrix.stacks.catalog import Stack, all_stacks
-from opmatrix.store.changes import Change, Changes, compare, series_of
 from opmatrix.store.results import Results
 from opmatrix.wheels.tables import Kernel, releases, version_key
 
-NEWLY_FAILS, GONE, NEWLY_RUNS = "Newly fails", "Gone", "Newly runs"
-TO_CPU, TO_GPU = "Moved to the CPU", "Moved to the GPU"
-_STATES = {Status.PASS: "on the GPU", Status.FALLBACK: "on the CPU in part or whole", Status.SKIP: "absent"}
+# The fields of `Changes` that the JSON lists.
+_KINDS = ("fixed", "regressed", "louder", "unproven", "flaky", "probe_changed")
 _MOST_NAMES = 4
 
 
@@ -40,35 +50,19 @@ class KernelChange:
     constraints: tuple[Mapping[str, str], ...]
 
 
-class Move(NamedTuple):
-    """Cases of one probe that went from one verdict to another."""
-
-    probe: str
-    cases: tuple[Case, ...]
-    before: str
-    after: str
-    evidence: Evidence
-    # Which part of the stack made the change.
-    credit: str
-
-    @property
-    def case_names(self) -> str:
-        return name_cases(self.cases)
-
-
 @dataclass(frozen=True)
 class Diff:
     before: Stack
     after: Stack
     added: list[KernelChange]
     removed: list[KernelChange]
-    # Only results with the same evidence and host are paired.
+    # The result that decides each case on one side, with that on the other.
     cases: Changes
     # What else changed, and what could not be compared.
     notes: list[str]
     # The few lines that decide an upgrade.
     headline: list[str] = field(default_factory=list)
-    # Under the five headings above, the worst first.
+    # By heading, the worst first.
     moves: Mapping[str, list[Move]] = field(default_factory=dict)
     # Cases that had a verdict, and whose API no longer exists.
     gone: list[Change] = field(default_factory=list)
@@ -77,69 +71,83 @@ class Diff:
 
     def as_json(self) -> dict[str, object]:
         credits = {
-            (case, move.evidence): move.credit
-            for moves in self.moves.values()
-            for move in moves
-            for case in move.cases
+            case: move.credit for moves in self.moves.values() for move in moves for case in move.cases
         }
-        changes = {name: vars(self.cases)[name] for name in ("fixed", "regressed", "flaky", "probe_changed")}
         return {
             "before": _stack_json(self.before),
             "after": _stack_json(self.after),
             "headline": self.headline,
             "added": [{**vars(change), "evidence": Evidence.DECLARED} for change in self.added],
             "removed": [{**vars(change), "evidence": Evidence.DECLARED} for change in self.removed],
-            **{
-                name: [_change_json(change, credits) for change in found]
-                for name, found in (changes | {"gone": self.gone}).items()
-            },
+            **changes_json(self.cases, credits),
+            "gone": [_change_json(change, {}) for change in self.gone],
             "faults_gained": [fault.as_json() for fault in self.faults_gained],
             "faults_lost": [fault.as_json() for fault in self.faults_lost],
-            "compared": self.cases.compared,
-            "evidence": self.cases.evidence,
             "notes": self.notes,
         }
 
 
-def diff_stored(before: Stack, after: Stack, results: Results) -> Diff:
-    """Reads both stacks whole, and the stacks in between only for the probes that moved."""
-    sides = results.current(stacks={before.id, after.id})
-    cases = _compare(before, after, by_stack(sides))
-    moved = {change.after.case.probe for change in (*cases.fixed, *cases.regressed)}
-    older, newer = sorted((before.id, after.id), key=release_order)
-    between = [
-        s.id for s in all_stacks() if release_order(older) < release_order(s.id) < release_order(newer)
-    ]
-    return diff(before, after, [*sides, *results.current(moved, between)])
+def diff_stored(before: Stack, after: Stack, store: Results) -> Diff:
+    """Reads both stacks whole, and for the probes that moved, the others that can tell what moved them."""
+    old, new = (
+        [
+            ruling.result
+            for ruling in decide(store.current(stacks=[one.id]))
+            if not ruling.result.is_workaround
+        ]
+        for one in (before, after)
+    )
+    cases = compare(old, new, across="stacks")
+    moved = {pair.after.case.probe for pair in cases.pairs if move_between(*pair)}
+    first, last = sorted(version_numbers(stack.metal) for stack in (before, after))
+    telling = {one.stack for one in store.settings() if first <= version_numbers(one.metal) <= last}
+    histories = Histories(map(Summary, by_probe(store.current_undated(moved, telling)).values()))
+    histories.stacks = {result.setting.stack for result in (*old[:1], *new[:1])}
+    return diff(before, after, histories, cases)
 
 
-def diff(before: Stack, after: Stack, results: Iterable[Result]) -> Diff:
-    """`results` are current ones. Those of the stacks in between help to tell what made a change."""
-    stacks = by_stack(results)
-    cases = _compare(before, after, stacks)
-    gone = [
-        pair
-        for pair in cases.pairs
-        if pair.after.outcome.reason == Reason.ABSENT
-        and pair.before.outcome.status not in (Status.SKIP, Status.ERROR)
-    ]
-    notes = _version_notes(before, after)
-    if unrun := [stack for stack in dict.fromkeys((before.id, after.id)) if stack not in stacks]:
+def diff(before: Stack, after: Stack, histories: Histories, cases: Changes | None = None) -> Diff:
+    """The site shows no single cases, and so gives none."""
+    moves, notes, cases = (
+        histories.moves(before.id, after.id),
+        _version_notes(before, after),
+        cases or Changes(),
+    )
+    unrun = [stack for stack in dict.fromkeys((before.id, after.id)) if stack not in histories.stacks]
+    if unrun:
         notes.append(f"No probes were compared: there are no results for {' or '.join(unrun)}.")
-    elif not cases.compared:
-        notes.append("No probes were compared: no case was run on both with the same evidence and host.")
-    moves = _moves(cases, gone, stacks)
-    gained, lost = _faults_gained(before, after), _faults_gained(after, before)
-    headline = [_works_with(stack) for stack in dict.fromkeys((before, after))]
-    if cases.compared:
-        headline += [_count_line(heading, moves[heading]) for heading in moves]
-    headline += _fault_lines(before, after, gained, lost)
+    reached = {fault for move in (*moves[NEWLY_WRONG], *moves[NEWLY_STOPS]) for fault in move.faults}
+    gained = [fault for fault in all_faults() if fault in reached or _is_new(fault, before, after)]
+    lost = [fault for fault in all_faults() if _is_new(fault, after, before)]
+    lines = [] if unrun else count_lines(moves)
+    moved, kept = _fault_lines(before, after, gained, lost)
+    headline = [*lines[:2], *moved, *lines[2:], *_credit_line(moves), *kept]
+    headline += [_works_with(stack) for stack in dict.fromkeys((before, after))]
     added, removed = [], []
     if before in all_stacks() and after in all_stacks():
         added, removed = kernels_added(before, after), kernels_added(after, before)
     else:
         notes.append("No kernels were compared: this version of opmatrix has no table for one of the two.")
+    absent = (pair for pair in cases.pairs if pair.after.outcome.reason == Reason.ABSENT)
+    gone = [pair for pair in absent if move_between(*pair)]
     return Diff(before, after, added, removed, cases, notes, headline, moves, gone, gained, lost)
+
+
+def count_lines(moves: Mapping[str, list[Move]]) -> list[str]:
+    """A line for each heading that proves something. What most people use is named first."""
+    failing = {move.probe for move in (*moves[NEWLY_WRONG], *moves[NEWLY_STOPS])}
+    return [
+        f"{heading}: {_summed_up(some, failing if heading == NEWLY_WORKS else ())}."
+        if some
+        else f"{heading}: nothing."
+        for heading, some in moves.items()
+        if heading in (NEWLY_WRONG, NEWLY_STOPS, NEWLY_WORKS) or (some and heading not in UNSURE.values())
+    ]
+
+
+def changes_json(cases: Changes, credits: Mapping[Case, str]) -> dict[str, object]:
+    listed = {kind: [_change_json(change, credits) for change in getattr(cases, kind)] for kind in _KINDS}
+    return {**listed, "compared": cases.compared, "evidence": cases.evidence}
 
 
 def kernels_added(before: Stack, after: Stack) -> list[KernelChange]:
@@ -162,63 +170,7 @@ def _covered(kernel: Kernel, others: Sequence[Kernel]) -> bool:
     )
 
 
-def _compare(before: Stack, after: Stack, stacks: Mapping[str, list[Result]]) -> Changes:
-    old, new = (
-        [trusted(r) for r in stacks.get(one.id, ()) if not r.is_workaround] for one in (before, after)
-    )
-    return compare(old, new, across_stacks=True)
-
-
-def _moves(cases: Changes, gone: list[Change], stacks: Mapping[str, list[Result]]) -> dict[str, list[Move]]:
-    changed = [*cases.regressed, *cases.fixed]
-    timelines: dict[tuple[object, ...], dict[str, Result]] = {series_of(new): {} for _, new in changed}
-    probes = {new.case.probe for _, new in changed}
-    no_verdict = (Status.ERROR, Status.SKIP)
-    for stack, group in stacks.items():
-        for result in group:
-            if result.case.probe in probes and result.outcome.status not in no_verdict:
-                timelines.get(series_of(result), {})[stack] = result
-    groups: dict[tuple[str, str, str, str, Evidence, str], list[Case]] = {}
-    # The emulator repeats most of the simulation's moves, and each is listed once.
-    seen = set()
-    for old, new in sorted(
-        [*changed, *gone], key=lambda change: change.after.setting.evidence == Evidence.EMULATED
-    ):
-        heading = _heading(old.outcome, new.outcome)
-        if new.setting.evidence == Evidence.EMULATED and (heading, new.case) in seen:
-            continue
-        seen.add((heading, new.case))
-        timeline = timelines.get(series_of(new))
-        credit = credit_between(timeline, old.setting.stack, new.setting.stack) if timeline else ""
-        was = ("running" if old.outcome.ran else "failing") if heading == GONE else _state(old)
-        key = heading, new.case.probe, was, _state(new), new.setting.evidence, credit
-        groups.setdefault(key, []).append(new.case)
-    moves: dict[str, list[Move]] = {name: [] for name in (NEWLY_FAILS, GONE, NEWLY_RUNS, TO_CPU, TO_GPU)}
-    for key in sorted(groups, key=lambda key: (probe_order(key[1]), key)):
-        moves[key[0]].append(Move(key[1], tuple(groups[key]), *key[2:]))
-    return moves
-
-
-def _heading(old: Outcome, new: Outcome) -> str:
-    if new.status == Status.SKIP:
-        return GONE
-    if Status.FAIL in (old.status, new.status):
-        return NEWLY_FAILS if new.status == Status.FAIL else NEWLY_RUNS
-    return TO_GPU if new.status == Status.PASS else TO_CPU
-
-
-def _state(result: Result) -> str:
-    """Without the details in which the modes of one case differ, so that they share a line."""
-    outcome = result.outcome
-    if outcome.status != Status.FAIL:
-        return _STATES[outcome.status]
-    if outcome.reason == Reason.XLA or fails_after_placement(outcome) or not outcome.culprit:
-        return f"failing ({outcome.reason})"
-    # An op that is its own culprit can then share a heading with others.
-    own = result.case.probe == f"ops/{outcome.culprit}"
-    return f"failing (no kernel for {'the op itself' if own else outcome.culprit})"
-
-
+@cache
 def _works_with(stack: Stack) -> str:
     if stack.metal not in releases():
         return f"{stack.id} ran with TensorFlow {stack.tensorflow}."
@@ -232,13 +184,32 @@ def _works_with(stack: Stack) -> str:
     )
 
 
-def _count_line(heading: str, moves: list[Move]) -> str:
-    probes = list(dict.fromkeys(move.probe for move in moves))
-    if not probes:
-        return f"{heading}: nothing."
-    evidence = listing(sorted({move.evidence for move in moves}))
-    names = _gone_apis(moves) if heading == GONE else shortened(probes, _MOST_NAMES)
-    return f"{heading}: cases of {counted(len(probes), 'probe')} ({evidence}): {names}."
+def _summed_up(moves: list[Move], failing: Collection[str]) -> str:
+    """Such as "cases of 9 probes (emulated): layers/Dense, changed by the plugin; and 8 more"."""
+    parts: dict[str, str] = {}
+    for move in sorted(moves, key=lambda move: move.probe in failing):
+        parts.setdefault(move.probe, move.part)
+    named: dict[str, list[str]] = {}
+    for probe in list(parts)[:_MOST_NAMES]:
+        named.setdefault(parts[probe], []).append(probe)
+    names = [listing(probes) + f", changed by {part}" * bool(part) for part, probes in named.items()]
+    names += [f"and {len(parts) - _MOST_NAMES} more"] * (len(parts) > _MOST_NAMES)
+    evidence = listing(sorted({kind for move in moves for kind in move.evidence.split(", then ")}))
+    text = f"cases of {counted(len(parts), 'probe')} ({evidence}): "
+    if moves[0].heading == GONE:
+        return text + _gone_apis(moves)
+    caveats = {
+        "values were not checked": len({move.probe for move in moves if move.is_unchecked}),
+        "other cases newly fail": len(parts.keys() & failing),
+    }
+    return text + "; ".join(names) + "".join(f". In {n} of them, {what}" for what, n in caveats.items() if n)
+
+
+def _credit_line(moves: Mapping[str, list[Move]]) -> list[str]:
+    credited = {(move.part, move.probe) for some in moves.values() for move in some if move.credit}
+    counts = Counter(part or "a part that the results cannot tell" for part, _ in sorted(credited))
+    shares = [f"{part} in {counted(count, 'probe')}" for part, count in counts.most_common()]
+    return [f"What made the changes: {'; '.join(shares)}."] if shares else []
 
 
 def _gone_apis(moves: list[Move]) -> str:
@@ -258,28 +229,33 @@ def _gone_apis(moves: list[Move]) -> str:
     return "; ".join(names)
 
 
-def _faults_gained(before: Stack, after: Stack) -> list[Fault]:
+def _is_new(fault: Fault, before: Stack, after: Stack) -> bool:
     """Only where the emulator showed the fault on one release and its absence on the other."""
-    return [
-        fault for fault in all_faults() if after.metal in fault.releases and before.metal in fault.unaffected
-    ]
+    return after.metal in fault.releases and before.metal in fault.unaffected
 
 
-def _fault_lines(before: Stack, after: Stack, gained: list[Fault], lost: list[Fault]) -> list[str]:
-    groups: dict[str, list[Fault]] = {"gained": gained, "lost": lost}
+def _fault_lines(
+    before: Stack, after: Stack, gained: list[Fault], lost: list[Fault]
+) -> tuple[list[str], list[str]]:
+    """About the faults that came or went, and about the others."""
+    others: dict[str, list[Fault]] = {}
     for fault in all_faults():
         affected = [stack.metal for stack in (before, after) if fault.affects(stack.metal)]
         if affected and fault not in gained + lost:
             untested = next((stack.metal for stack in (before, after) if stack.metal not in affected), None)
             label = f"in {affected[0]}, not tested on {untested}" if untested else "in both"
-            groups.setdefault(label, []).append(fault)
+            others.setdefault(label, []).append(fault)
+    moved = {"that are new or reach more cases": gained, "that are gone": lost}
+    return _titles(moved), _titles(others)
+
+
+def _titles(groups: Mapping[str, list[Fault]]) -> list[str]:
     lines = []
     for label, faults in groups.items():
         titles = "; ".join(fault.title for fault in faults[:_MOST_NAMES])
         more = f"; and {len(faults) - _MOST_NAMES} more" if len(faults) > _MOST_NAMES else ""
-        if faults:
-            lines.append(f"Faults of Apple's code {label} (emulated): {titles}{more}.")
-    return lines if gained or lost else ["No fault of Apple's code is known to be gained or lost.", *lines]
+        lines += [f"Faults of Apple's code {label} (emulated): {titles}{more}."] * bool(faults)
+    return lines
 
 
 def _version_notes(before: Stack, after: Stack) -> list[str]:
@@ -287,7 +263,8 @@ def _version_notes(before: Stack, after: Stack) -> list[str]:
     moved = [f"{name} ({old} to {new})" for name, old, new in versions if old != new]
     notes = []
     if moved:
-        notes.append(f"{' and '.join(moved)} changed too, so the plugin may not be why a probe moved.")
+        also = "changed, and the plugin did not" if before.metal == after.metal else "changed too"
+        notes.append(f"{' and '.join(moved)} {also}.")
     pair = find_pair(after.metal, before.tensorflow)
     if pair and not pair.loads:
         notes.append(f"{after.metal} does not load with TensorFlow {pair.tensorflow}: change both together.")
@@ -298,16 +275,15 @@ def _stack_json(stack: Stack) -> dict[str, str]:
     return {"stack": stack.id, "metal": stack.metal, "tensorflow": stack.tensorflow, "keras": stack.keras}
 
 
-def _change_json(change: Change, credits: Mapping[tuple[Case, Evidence], str]) -> dict[str, object]:
-    verdicts = {
-        side: {"status": r.outcome.status, "reason": r.outcome.reason, "culprit": r.outcome.culprit}
-        for side, r in change._asdict().items()
+def _change_json(change: Change, credits: Mapping[Case, str]) -> dict[str, object]:
+    sides = {
+        side: {
+            "verdict": verdict_of(result),
+            "evidence": result.setting.evidence,
+            **{name: getattr(result.outcome, name) for name in ("status", "reason", "culprit")},
+        }
+        for side, result in change._asdict().items()
     }
     case, setting = change.after.case, change.after.setting
-    return {
-        **case._asdict(),
-        "evidence": setting.evidence,
-        "host": str(setting.host),
-        **verdicts,
-        "credit": credits.get((case, setting.evidence)) or None,
-    }
+    where = {"evidence": setting.evidence, "host": str(setting.host)}
+    return {**case._asdict(), **where, **sides, "credit": credits.get(case) or None}

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opmatrix.analysis.advice.remedies import is_mended
 from opmatrix.analysis.faults import Fault, all_faults
 from opmatrix.check.execution import Event
 from opmatrix.check.report import Failure
@@ -50,7 +49,7 @@ class Adviser:
             result
             for probe in fault.probes
             for result in _stored(probe, self.stack)
-            if fault.explains(result) and is_mended(result)
+            if fault.explains(result) and result.outcome.metalfix and result.outcome.metalfix.ran
         )
         if not self.uses_metalfix and self.evidence != Evidence.MEASURED and (result := next(mended, None)):
             basis = self._limit(result.setting.evidence)

@@ -10,11 +10,13 @@ from collections.abc import Iterable
 from opmatrix.analysis.advice.remedies import Offer
 from opmatrix.analysis.faults import Fault
 from opmatrix.analysis.known_issues import KnownIssue
-from opmatrix.analysis.wording import release_ranges
+from opmatrix.analysis.wording import release_ranges, where_reported
+from opmatrix.answers.symptoms import Symptom
 from opmatrix.wheels.tables import releases
 
 # Stored text can come from other people's bundles, and must not steer the terminal.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_MOST_CAUSES = 4
 
 
 def say(text: str, indent: int = 0, label: str = "") -> None:
@@ -35,6 +37,30 @@ def heading(text: str) -> None:
     say(text)
 
 
+def title(text: str) -> None:
+    say(text)
+    say("=" * min(len(text), 50))
+
+
+def say_causes(symptom: Symptom, metal: str) -> None:
+    causes = symptom.causes(metal)
+    if causes:
+        heading(f"Faults in tensorflow-metal {metal} that can cause it, the likeliest first (emulated):")
+    for number, fault in enumerate(causes, 1):
+        details = f" {fault.trigger}" * (number <= _MOST_CAUSES) + f" {fault.mend_text}" * (
+            not fault.is_mended
+        )
+        say(f"{fault.title}.{details}", 6, f"{number:4}.")
+    if reports := symptom.reports(metal)[:_MOST_CAUSES]:
+        heading("Public reports (reported; they may no longer apply):")
+        say_issues(reports)
+    print()
+    if symptom.also:
+        say(symptom.also, 10, "Also")
+    say(symptom.confirm, 10, "Confirm")
+    say(symptom.mend, 10, "Mend")
+
+
 def say_offers(offers: Iterable[Offer]) -> None:
     for offer in offers:
         say(offer.sentence, 4, "  -")
@@ -51,7 +77,6 @@ def say_fault(fault: Fault, *, with_cause: bool = True) -> None:
 
 def say_issues(issues: Iterable[KnownIssue]) -> None:
     for issue in issues:
-        fixed = f" Fixed in {issue.fixed_in}." if issue.fixed_in else ""
-        say(f"{issue.symptom} Seen on {issue.seen_on}.{fixed} {issue.workaround or ''}", 4, "  -")
+        say(f"{issue.symptom} {where_reported(issue)} {issue.workaround or ''}", 4, "  -")
         for url in issue.urls:
             say(url, 4)

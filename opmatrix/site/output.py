@@ -1,4 +1,4 @@
-"""Puts a site into a folder whole or not at all, and touches only files that an earlier build wrote."""
+"""Puts a site into a folder whole or not at all, and touches only files that are as a build wrote them."""
 
 from __future__ import annotations
 
@@ -6,82 +6,117 @@ import contextlib
 import hashlib
 import json
 import os
+import pickle
 import shutil
+import subprocess
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
-from filelock import FileLock
-
-from opmatrix.errors import InputError
+from opmatrix.errors import EnvironmentBroken, InputError, OpmatrixError
+from opmatrix.files import taking_turns
 
 # Every file of the last build, with its hash.
 LEDGER = ".opmatrix-files.json"
-_LOCK = ".opmatrix-lock"
 _STAGING = ".opmatrix-staging"
+# The writer must import the same opmatrix as its parent, wherever that was found.
+_WRITER = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 # A path relative to the site's folder, and its content.
 File = tuple[str, bytes]
 
 
-def write_site(out: Path, files: Iterable[File]) -> int:
-    """Returns the number of files. Nothing in `out` changes until `files` has been produced in full."""
-    if os.path.lexists(out) and not out.is_dir():
+def write_site(out: Path, files: Iterable[File]) -> None:
+    """Nothing changes until `files` has been produced in full.
+
+    They are then written by a process in a session of its own, which finishes even if this one is killed.
+    """
+    if any(os.path.lexists(part) and not part.is_dir() for part in (out, *out.parents)):
         raise InputError(f"{out} is not a folder")
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except NotADirectoryError:
-        raise InputError(f"cannot make the folder {out}: part of that path is a file") from None
+    job = pickle.dumps((out, dict(files)))
+    command = [sys.executable, "-c", _WRITER, *map(str, sys.path)]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as writer:
+        refusal, _ = writer.communicate(job)
+    if refusal:
+        raise pickle.loads(refusal)
+    if writer.returncode:
+        raise EnvironmentBroken(f"writing {out} ended with status {writer.returncode}; run the command again")
+
+
+def serve() -> None:
+    """The writer's side of `write_site`."""
+    # The job is cut short if the parent was killed while it sent it.
+    with contextlib.suppress(EOFError, pickle.UnpicklingError):
+        try:
+            publish(*pickle.load(sys.stdin.buffer))
+        except OpmatrixError as error:
+            sys.stdout.buffer.write(pickle.dumps(error))
+
+
+def publish(out: Path, files: Mapping[str, bytes]) -> None:
     staging = out / _STAGING
-    with FileLock(out / _LOCK):
-        # A killed build may have left it behind.
+    with taking_turns(out):
+        # A power cut may have left it behind.
         shutil.rmtree(staging, ignore_errors=True)
         try:
-            previous = _read_ledger(out)
-            hashes, changed = _stage(out, staging / "new", files, previous)
-            _publish(out, staging, previous, hashes, changed)
+            hashes = {name: _digest(content) for name, content in files.items()}
+            ours = _unedited(out)
+            changed = [name for name in files if ours.get(name) != hashes[name]]
+            _check_room(out, {name: hashes[name] for name in changed}, ours)
+            for name in changed:
+                (staging / "new" / name).parent.mkdir(parents=True, exist_ok=True)
+                (staging / "new" / name).write_bytes(files[name])
+            _swap(out, staging, ours, hashes, changed)
+        except OSError as error:
+            raise EnvironmentBroken(f"cannot write in {out}: {error.strerror or error}") from error
         finally:
             shutil.rmtree(staging, ignore_errors=True)
-    return len(hashes)
 
 
-def _stage(
-    out: Path, new: Path, files: Iterable[File], previous: Mapping[str, str]
-) -> tuple[dict[str, str], list[str]]:
-    """Writes to `new` the files that differ from those in `out`."""
-    hashes: dict[str, str] = {}
-    changed = []
-    folders = set()
-    for name, content in files:
-        hashes[name] = _digest(content)
-        folder = name.rpartition("/")[0]
-        if folder not in folders:
-            folders.add(folder)
-            _check_folder(out, folder)
-            (new / folder).mkdir(parents=True, exist_ok=True)
-        target = out / name
-        if os.path.lexists(target):
-            if _digest_on_disk(target) == hashes[name]:
-                continue
-            if not _is_ours(target, name, previous):
-                raise InputError(
-                    f"{target} is in the way and opmatrix did not write it; choose another --out"
-                )
-        (new / name).write_bytes(content)
-        changed.append(name)
-    return hashes, changed
+def _unedited(out: Path) -> dict[str, str]:
+    """The files that are still as the last build, or one that was cut short, wrote them."""
+    try:
+        ledger = json.loads((out / LEDGER).read_bytes())
+        entries = [*ledger["files"].items(), *ledger.get("coming", {}).items()]
+    except FileNotFoundError:
+        return {}
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise InputError(
+            f"{out / LEDGER} is damaged, so the old site's files cannot be told from yours;"
+            " delete the old site or choose another --out"
+        ) from None
+    return {
+        name: digest
+        for name, digest in entries
+        if _inside(out, name) and _digest_on_disk(out / name) == digest
+    }
 
 
-def _publish(
-    out: Path, staging: Path, previous: Mapping[str, str], hashes: Mapping[str, str], changed: list[str]
-) -> None:
-    # A file that someone has edited since is no longer ours to delete.
-    stale = [
-        name
-        for name, digest in previous.items()
-        if name not in hashes and _inside(out, name) and _digest_on_disk(out / name) == digest
+def _check_room(out: Path, hashes: Mapping[str, str], ours: Mapping[str, str]) -> None:
+    folders = {out / name.rpartition("/")[0] for name in hashes} - {out}
+    obstacles = [path for path in folders if path.is_symlink() or (path.exists() and not path.is_dir())]
+    # Where case is ignored, a file may be an earlier page under another spelling.
+    written = {(name.lower(), digest) for name, digest in (*ours.items(), *hashes.items())}
+    obstacles += [
+        out / name
+        for name in hashes
+        if os.path.lexists(out / name) and (name.lower(), _digest_on_disk(out / name)) not in written
     ]
-    # Claim the new names first, so that a build which is killed half-way does not block the next.
-    _write_ledger(out, staging, {**hashes, **previous})
+    if obstacles:
+        more = f", and so are {len(obstacles) - 1} more" * (len(obstacles) > 1)
+        raise InputError(
+            f"{obstacles[0]} is in the way{more}: it was edited, or opmatrix did not write it;"
+            " move it away or choose another --out"
+        )
+
+
+def _swap(
+    out: Path, staging: Path, ours: Mapping[str, str], hashes: Mapping[str, str], changed: list[str]
+) -> None:
+    stale = [name for name in ours if name not in hashes]
+    # Claim the new contents first, so that a build which a power cut ends does not block the next.
+    _write_ledger(out, staging, files=ours, coming=hashes)
     kept: dict[str, Path] = {}
     placed = []
     try:
@@ -94,35 +129,17 @@ def _publish(
                 (out / name).parent.mkdir(parents=True, exist_ok=True)
                 placed.append(name)
                 os.replace(staging / "new" / name, out / name)
-        _write_ledger(out, staging, hashes)
+        _write_ledger(out, staging, files=hashes)
     except BaseException:
         for name in placed:
             (out / name).unlink(missing_ok=True)
         for name, backup in kept.items():
             if os.path.lexists(backup):
                 os.replace(backup, out / name)
-        with contextlib.suppress(OSError):
-            _write_ledger(out, staging, previous)
         raise
     for folder in {(out / name).parent for name in stale} - {out}:
         with contextlib.suppress(OSError):
             folder.rmdir()
-
-
-def _is_ours(target: Path, name: str, previous: Mapping[str, str]) -> bool:
-    if target.is_symlink() or not target.is_file():
-        return False
-    if name in previous:
-        return True
-    # Where case is ignored, it may be an earlier page under another spelling.
-    digest = _digest_on_disk(target)
-    return any(old.lower() == name.lower() and previous[old] == digest for old in previous)
-
-
-def _check_folder(out: Path, folder: str) -> None:
-    path = out / folder
-    if folder and (path.is_symlink() or (path.exists() and not path.is_dir())):
-        raise InputError(f"{path} is in the way and opmatrix did not write it; choose another --out")
 
 
 def _inside(out: Path, name: str) -> bool:
@@ -133,22 +150,10 @@ def _inside(out: Path, name: str) -> bool:
     return (out / path).resolve() == out.resolve() / path
 
 
-def _read_ledger(out: Path) -> dict[str, str]:
-    try:
-        return dict(json.loads((out / LEDGER).read_bytes())["files"].items())
-    except FileNotFoundError:
-        return {}
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise InputError(
-            f"{out / LEDGER} is damaged, so the old site's files cannot be told from yours;"
-            " delete the old site or choose another --out"
-        ) from None
-
-
-def _write_ledger(out: Path, staging: Path, hashes: Mapping[str, str]) -> None:
+def _write_ledger(out: Path, staging: Path, **ledger: Mapping[str, str]) -> None:
     staging.mkdir(exist_ok=True)
     draft = staging / LEDGER
-    draft.write_text(json.dumps({"files": hashes}, indent=0, sort_keys=True), encoding="utf-8")
+    draft.write_text(json.dumps(ledger, indent=0, sort_keys=True), encoding="utf-8")
     os.replace(draft, out / LEDGER)
 
 

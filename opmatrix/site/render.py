@@ -10,26 +10,27 @@ from urllib.parse import urlsplit
 import jinja2
 from markupsafe import Markup, escape
 
-from opmatrix.analysis.advice.remedies import METALFIX_ADVICE
-from opmatrix.analysis.wording import listing, name_cases, release_ranges
+from opmatrix.analysis import wording
+from opmatrix.analysis.advice.remedies import METALFIX_ADVICE, NOT_ON_A_MAC
+from opmatrix.analysis.rule import Verdict
 from opmatrix.answers.explain import browser
 from opmatrix.answers.query import names
+from opmatrix.answers.symptoms import SYMPTOMS
 from opmatrix.model import Case
 from opmatrix.site import urls
 from opmatrix.site.matrix import badges
 from opmatrix.site.output import File
-from opmatrix.site.probes.findings import source
-from opmatrix.site.remedies.metalfix import HOW_TO_USE
+from opmatrix.site.remedies.paste import HOW_TO_USE
 from opmatrix.site.survey.banner import STALE_AFTER
-from opmatrix.store.changes import describe
-from opmatrix.store.scrub import scrub
+from opmatrix.store.scrub import scrub_paths
 from opmatrix.wheels.tables import releases
 
 _FOLDER = Path(__file__).parent
 _NAVIGATION = (
     ("index.html", "Matrix"),
-    ("bugs.html", "Bugs"),
+    ("symptoms.html", "Symptoms"),
     ("paste.html", "Paste"),
+    ("bugs.html", "Bugs"),
     ("releases.html", "Releases"),
     ("pairs.html", "Install"),
     ("method.html", "Method"),
@@ -51,28 +52,36 @@ class Renderer:
         self._jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
         self._jinja.globals.update(
             navigation=_NAVIGATION,
-            labels=badges.LABELS,
+            verdicts=list(Verdict),
+            styles=badges.STYLES,
+            symptoms=SYMPTOMS,
             stale_days=STALE_AFTER.days,
             plugin_releases=releases(),
             metalfix_advice=METALFIX_ADVICE,
             how_to_use_metalfix=HOW_TO_USE,
+            not_on_a_mac=NOT_ON_A_MAC,
         )
         self._jinja.filters.update(
+            basis=wording.basis,
+            capitalised=wording.capitalised,
             case_name=_case_name,
-            case_names=name_cases,
+            case_names=wording.name_cases,
             comparison_path=urls.comparison_path,
             count=_count,
-            outcome=describe,
+            describe=wording.describe,
+            explain_cell=wording.explain_cell,
             release_path=urls.release_path,
             report_name=_report_name,
-            scrub=scrub,
-            listing=listing,
-            plugin_ranges=lambda chosen: release_ranges(chosen, releases()),
-            ranges=release_ranges,
-            source=source,
+            listing=wording.listing,
+            plugin_ranges=lambda chosen: wording.release_ranges(chosen, releases()),
+            ranges=wording.release_ranges,
+            scrub_paths=scrub_paths,
+            source=wording.source,
             stack_slug=urls.stack_slug,
             ticks=_ticks,
+            where_reported=wording.where_reported,
         )
+        self._jinja.tests["open_for"] = lambda metal, report: report.is_open_on(metal)
         # These are called again and again with the same few arguments.
         parts = self._jinja.get_template("parts/common.html").module
         for name in ("cell", "command", "legend", "move"):
@@ -97,8 +106,7 @@ def _case_name(case: Case) -> str:
 
 
 def _count(amount: int | Sized, noun: str) -> str:
-    number = amount if isinstance(amount, int) else len(amount)
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return wording.counted(amount if isinstance(amount, int) else len(amount), noun)
 
 
 def _report_name(url: str) -> str:

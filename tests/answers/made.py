@@ -13,6 +13,7 @@ PASS = Outcome("pass")
 FALLBACK = Outcome("fallback", "no-kernel", cpu_ops=("Sin",))
 PIPELINE = Outcome("fallback", "input-pipeline")
 WRONG = Outcome("fail", "wrong-result")
+CRASH = Outcome("fail", "crash")
 XLA = Outcome("fail", "xla")
 ERROR = Outcome("error", "stand-in")
 
@@ -22,6 +23,9 @@ def misplaced(culprit, dtype=None, named="ReadVariableOp"):
         f"Cannot assign a device for operation net/dense/{named}_1: Could not satisfy [Op:__inference_f_9]"
     )
     return Outcome("fail", "colocation", culprit, dtype, message=message)
+
+
+FAIL = misplaced("RngReadAndSkip")
 
 
 def setting(stack_id, host=SIMULATED, evidence=None):
@@ -35,6 +39,21 @@ def result(stack, outcome, variant="default", dtype="float32", mode="graph", hos
     where = setting(stack, host, fields.get("evidence"))
     is_workaround = fields.get("is_workaround", variant.startswith("workaround-"))
     return Result(case, where, outcome, fields.get("hash", "h"), "", "", is_workaround)
+
+
+def emulated(stack, outcome, **options):
+    return result(stack, outcome, evidence="emulated", **options)
+
+
+def stored(results, folder, workarounds=()):
+    """A database of these results alone."""
+    groups = {}
+    for one in results:
+        groups.setdefault((one.setting, one.case.probe, one.probe_hash), {})[one.case] = one.outcome
+    with Database(folder / "own.sqlite") as database:
+        for (where, probe, version), outcomes in groups.items():
+            database.record(where, ProbeInfo(probe, version, workarounds=workarounds), outcomes, "test")
+    return folder / "own.sqlite"
 
 
 def write_database(path):

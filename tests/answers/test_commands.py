@@ -1,6 +1,7 @@
 """query, diff and explain as a user runs them, on a made-up database and the real kernel tables."""
 
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,19 +12,35 @@ from typer.testing import CliRunner
 
 from opmatrix import api
 from opmatrix.analysis.faults import all_faults
+from opmatrix.analysis.history.moves import Histories
 from opmatrix.answers.diff import diff
 from opmatrix.answers.query.lookup import Filter, query
 from opmatrix.cli.main import build_app
 from opmatrix.errors import InputError
-from opmatrix.model import MetalfixResult, Outcome, ProbeInfo, Workaround
+from opmatrix.model import Host, KernelTrace, MetalfixResult, Outcome, Workaround
 from opmatrix.stacks.catalog import default_stack
 from opmatrix.store.reader import open_results
-from opmatrix.store.sqlite.database import Database
-from tests.answers.made import FALLBACK, MAC, PASS, XLA, misplaced, result, write_database
+from tests.answers.made import (
+    FAIL,
+    FALLBACK,
+    MAC,
+    PASS,
+    WRONG,
+    XLA,
+    emulated,
+    misplaced,
+    result,
+    stored,
+    write_database,
+)
 
 CASES = json.loads(Path(__file__).with_name("explain_cases.json").read_text(encoding="utf-8"))
 TEXTS = {case["name"]: case["text"] for case in CASES}
 AMSGRAD = TEXTS["amsgrad behind ReadVariableOp"]
+FUSED = KernelTrace("_FusedMatMul", {"fused_ops": "[BiasAdd, Relu]"})
+DROPPED_RELU = Outcome(
+    "fail", "wrong-result", "_FusedMatMul", proof=(FUSED,), metalfix=MetalfixResult("pass")
+)
 
 
 @pytest.fixture(scope="module")
@@ -92,10 +109,14 @@ def test_query_json_and_filters(run):
     (row,) = run("query", "--stack", "1.2.0", "--dtype", "double", "--status", "FAIL", "--json")
     assert [issue["id"] for issue in row.pop("known_issues")] == ["optimizers-need-xla", "optimizers-slow"]
     assert row.pop("since").startswith(
-        "In float32, placed on the GPU up to 0.6.0; fails on 0.7.0; runs from 1.2.0"
+        "Is on the GPU, not checked, up to 0.6.0; stops on 0.7.0; is on the GPU"
     )
-    assert row.pop("advice") == ["Use float32. Ran on 0.5.0, 0.6.0, 1.2.0, for float64 (simulated)."]
+    assert row.pop("advice") == [
+        "Use float32. On 1.2.0 it mends default in float64. The evidence is simulated."
+    ]
     assert row == {
+        "verdict": "stops",
+        "decides": True,
         "faults": [],
         "is_workaround": False,
         "metalfix": None,
@@ -118,18 +139,41 @@ def test_query_json_and_filters(run):
 
 
 def test_query_tells_the_story_and_what_to_do(run):
-    assert "Fails up to 0.5.0; runs from 0.6.0" in run("query", "RandomFlip")
+    assert "Stops on 0.5.0; is on the GPU, not checked, from 0.6.0" in run("query", "RandomFlip")
     text = run("query", "Adam", "--metal", "0.6.0")
-    assert "Leave out amsgrad. Ran on 0.5.0, 0.6.0, for float32 (simulated)." in text
+    assert text.startswith("optimizers/Adam =============== On 0.6.0: not checked, except float64, amsgrad")
+    assert "Leave out amsgrad. On 0.6.0 it mends amsgrad in float32." in text
     assert "never worked" not in text
+    everywhere = run("query", "Adam")
+    assert (everywhere.count("Use float32."), everywhere.count("Leave out amsgrad.")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (["--metal", "1.2.0", "--dtype", "float16"], "It was not run in float16 on 1.2.0, only in float32."),
+        (["--stack", "1.2.0-tf2.19"], "It has no results on 1.2.0-tf2.19. It has some on 0.5.0,"),
+        (["--status", "fail"], "None of its cases has the status fail."),
+    ],
+)
+def test_a_filter_that_leaves_nothing_gives_the_reason_and_no_verdict(run, options, expected):
+    text = run("query", "layers/Conv2D", *options)
+    assert expected in text and "checked" not in text
+
+
+def test_query_takes_several_names_and_a_symptom(run):
+    rows = run("query", "RandomFlip(seed=1)", "Adam", "--json")
+    assert list({row["probe"]: None for row in rows}) == ["augmentation/RandomFlip", "optimizers/Adam"]
+    assert "1. Dense with ReLU" in run("query", "loss", "explodes")
+    assert "Dense with ReLU" not in run("query", "NaN loss", "--metal", "0.6.0")
 
 
 def test_query_shows_reports_beside_a_pass_and_what_leads_to_an_op(run):
     text = run("query", "TopKV2")
-    assert "placed on GPU (simulated; values not checked)" in text
+    assert "On 1.2.0: not checked (simulated)" in text
     assert "issues/51499" in text and "API names tf.sort" in text
     assert "What leads to it: layers Conv2D" in run("query", "ops/Conv2D")
-    assert "On 1.2.0, an ordinary call runs Conv2D on the GPU" in run("query", "layers/Conv2D")
+    assert "An ordinary call runs Conv2D on the GPU" in run("query", "layers/Conv2D")
 
 
 def test_query_leads_with_an_ops_innocence(run):
@@ -137,7 +181,7 @@ def test_query_leads_with_an_ops_innocence(run):
     assert (
         text.index("innocent")
         < text.index("ResourceApplyAdamWithAmsgrad, in optimizers/Adam")
-        < text.index("Placed on")
+        < text.index("On 1.2.0")
     )
 
 
@@ -150,14 +194,15 @@ def test_an_op_that_is_not_run_is_declared(run):
 
 def test_stacks_without_results_are_declared_unless_one_database_is_asked_for(run, database):
     with open_results(database) as results:
-        (entry,) = query("TopKV2", results, Filter(["0.5.1"], "float32"))
-    assert [(r.setting.evidence, r.outcome.status) for r in entry.shown] == [("declared", "pass")]
+        (entry,) = query("TopKV2", results, Filter(["0.5.1"], ["float32"]))
+    assert [(one.evidence, one.status) for one in entry.shown] == [("declared", "pass")]
     assert run("query", "TopKV2", "--metal", "0.5.1", "--json") == []
 
 
 def test_query_without_a_name_lists_probes(run):
     text = run("query", "--status", "fail", "--metal", "0.5.0")
-    assert "augmentation/RandomFlip 0.5.0: fails" in text and "TopKV2" not in text
+    assert "augmentation/RandomFlip 0.5.0: stops" in text and "TopKV2" not in text
+    assert "Adam" not in run("query", "--status", "pass", "--metal", "0.5.0")
 
 
 def test_diff_lists_kernels_and_is_symmetric(run):
@@ -186,20 +231,49 @@ def test_diff_lists_probes_and_says_what_else_changed(run):
 
 def test_diff_names_its_evidence_even_when_nothing_moved(run):
     text = run("diff", "0.6.0", "0.6.0")
-    assert "Newly fails: nothing" in text and "cases were compared (simulated)." in text
+    assert "Newly stops: nothing" in text and "cases (simulated)." in text
     assert run("diff", "0.6.0", "0.6.0", "--json")["evidence"] == ["simulated"]
-    on_both = [result(stack, PASS, **host) for stack in ("0.6.0", "0.7.0") for host in ({}, {"host": MAC})]
-    both = diff(default_stack("0.6.0"), default_stack("0.7.0"), on_both)
-    assert both.cases.evidence == ["measured", "simulated"]
 
 
-def test_diff_compares_neither_changed_probes_nor_kinds_of_evidence():
-    before, after = default_stack("0.6.0"), default_stack("0.7.0")
-    edited = diff(before, after, [result("0.6.0", PASS), result("0.7.0", XLA, hash="other")])
-    assert (edited.cases.regressed, len(edited.cases.probe_changed)) == ([], 1)
-    unlike = diff(before, after, [result("0.6.0", PASS), result("0.7.0", XLA, host=MAC)])
-    assert (unlike.cases.regressed, unlike.cases.compared) == ([], 0)
-    assert "same evidence" in unlike.notes[-1]
+def test_diff_credits_nothing_to_a_changed_probe_or_to_stronger_evidence(run_on):
+    results = [result("0.6.0", PASS), result("0.7.0", XLA, hash="other")]
+    results += [result("0.6.0", PASS, probe="ops/Sin"), emulated("0.7.0", WRONG, probe="ops/Sin")]
+    found = run_on(results, "diff", "0.6.0", "0.7.0", "--json")
+    assert [len(found[kind]) for kind in ("regressed", "probe_changed", "unproven")] == [0, 1, 1]
+
+
+def test_diff_calls_it_a_loss_when_an_error_or_the_cpu_gives_way_to_wrong_values(run_on):
+    results = [result("0.5.0", FAIL), result("0.5.0", FALLBACK, dtype="float16")]
+    for dtype in ("float32", "float16"):
+        results += [result("0.5.1", PASS, dtype=dtype), emulated("0.5.1", WRONG, dtype=dtype)]
+    found = run_on(results, "diff", "0.5.0", "0.5.1", "--json")
+    assert (found["fixed"], [one["after"]["verdict"] for one in found["regressed"]]) == (
+        [],
+        ["wrong values"] * 2,
+    )
+    assert found["headline"][0].endswith("layers/Example, changed by the plugin.")
+
+
+def test_an_update_of_macos_is_compared_on_one_chip_and_stays_open_in_query(run_on, tmp_path):
+    before, after, other = (
+        Host(chip, chip, macos) for chip, macos in [("M1", "15.1"), ("M1", "15.2"), ("M3", "15.2")]
+    )
+    results = [
+        result("1.2.0", outcome, host=host)
+        for host, outcome in {before: PASS, after: WRONG, other: PASS}.items()
+    ]
+    text = run_on(results, "diff", "--macos", "15.1", "15.2")
+    assert text.startswith("macOS 15.1 to 15.2 on M1, with 1.2.0") and "M3" not in text
+    assert "Newly wrong without an error: cases of 1 probe (measured): layers/Example." in text
+    assert "the update of macOS made these changes" in text
+    (update,) = api.diff_macos("15.2", "15.1", stacks="1.2.0", db=tmp_path / "own.sqlite")
+    assert len(update.cases.fixed) == 1
+    with pytest.raises(InputError, match=r"the results have macOS 15\.1 and 15\.2"):
+        run_on([], "diff", "--macos", "14", "15.2")
+    for arguments in (["Example"], []):
+        assert re.search(
+            r"Open regressions: .*macOS 15.1 to 15.2; open since \d{4}", run_on([], "query", *arguments)
+        )
 
 
 def test_explain_sends_amsgrad_past_the_release_that_first_has_the_kernel(run):
@@ -211,7 +285,7 @@ def test_explain_sends_amsgrad_past_the_release_that_first_has_the_kernel(run):
     text = run("explain", "-", "--metal", "0.6.0", text=AMSGRAD)
     assert "The error names ReadVariableOp, which is innocent" in text
     assert "0.7.0 does not load with TensorFlow 2.10" in text
-    assert "still fails: Metal has no XLA compiler" in text
+    assert "still reads: stops: Metal has no XLA compiler" in text
 
 
 def test_explain_offers_nothing_that_was_not_run_on_the_users_stack(run):
@@ -260,12 +334,7 @@ def run_on(tmp_path):
     """Runs a command on a database of these results alone."""
 
     def invoke(results, *arguments, workarounds=(), text=None):
-        with Database(tmp_path / "own.sqlite") as database:
-            for one in {(r.setting, r.case.probe): r for r in results}.values():
-                alike = [r for r in results if (r.setting, r.case.probe) == (one.setting, one.case.probe)]
-                info = ProbeInfo(one.case.probe, "h", workarounds=workarounds)
-                database.record(one.setting, info, {r.case: r.outcome for r in alike}, "test")
-        arguments = [*arguments, "--db", str(tmp_path / "own.sqlite")]
+        arguments = [*arguments, "--db", str(stored(results, tmp_path, workarounds))]
         done = CliRunner().invoke(
             build_app(["query", "diff", "explain"]), arguments, text, catch_exceptions=False
         )
@@ -275,20 +344,31 @@ def run_on(tmp_path):
 
 
 def test_query_leads_with_a_proven_fault_and_offers_metalfix_first(run_on, tmp_path):
-    dropped = Outcome("fail", "wrong-result", "_FusedMatMul", metalfix=MetalfixResult("pass"))
     results = [
         result("1.2.0", PASS, probe="layers/Dense"),
-        result("1.2.0", dropped, probe="layers/Dense", evidence="emulated"),
+        emulated("1.2.0", DROPPED_RELU, probe="layers/Dense"),
     ]
     text = run_on(results, "query", "Dense")
-    assert text.startswith("layers/Dense ============ Dense with ReLU gives negative numbers")
-    assert "Fails on 1.2.0 (emulated" in text
-    assert "What to do instead: - Run `opmatrix fix`" in text and "not yet run on a Mac" in text
-    failing, passing = run_on(results, "query", "Dense", "--json")
-    assert failing["advice"][0] in text and failing["since"] in text and passing["advice"] == []
-    (same,) = api.query("Dense", status="fail", db=tmp_path / "own.sqlite")
-    assert (same.since, list(same.advice)) == (failing["since"], failing["advice"])
-    assert same.faults[0].id == failing["faults"][0]["id"] == "fused-matmul-drops-activation"
+    assert text.startswith("layers/Dense ============ On 1.2.0: wrong values (emulated).")
+    assert text.index("Dense with ReLU gives negative numbers") < text.index(
+        "What to do on 1.2.0: - Run `opmatrix fix`"
+    )
+    deciding, other = run_on(results, "query", "Dense", "--json")
+    assert deciding["advice"][0] in text and deciding["since"] in text
+    assert (other["status"], other["verdict"], other["decides"]) == ("pass", "wrong values", False)
+    db = tmp_path / "own.sqlite"
+    (same,), (row,) = api.query("Dense", status="fail", db=db), api.verdicts("Dense", db=db)
+    assert (same.since, list(same.advice), list(row.advice)) == (deciding["since"], *[deciding["advice"]] * 2)
+    assert (
+        same.faults[0].id == deciding["faults"][0]["id"] == row.faults[0] == "fused-matmul-drops-activation"
+    )
+    assert (row.verdict, row.mended, api.query("Dense", status="pass", db=db)) == ("wrong values", True, [])
+
+
+def test_query_says_when_a_mac_refutes_a_fault(run_on):
+    results = [emulated("1.2.0", DROPPED_RELU), result("1.2.0", PASS, host=MAC)]
+    text = run_on(results, "query", "Example")
+    assert "On 1.2.0: right (measured on" in text and "A Mac refutes the fault “Dense with ReLU" in text
 
 
 def test_explain_offers_metalfix_first_where_it_ran(run_on):
@@ -302,7 +382,7 @@ def test_explain_offers_metalfix_first_where_it_ran(run_on):
 def test_a_stored_workaround_of_any_name_leaves_the_status_alone(run_on):
     results = [result("1.2.0", PASS), result("1.2.0", XLA, variant="on-cpu")]
     text = run_on(results, "query", workarounds=(Workaround("on-cpu", "Use the CPU.", ("default",)),))
-    assert "1.2.0: placed on GPU" in text
+    assert "1.2.0: not checked (simulated)" in text
 
 
 def test_diff_starts_with_what_decides_an_upgrade(run_on):
@@ -319,25 +399,30 @@ def test_diff_starts_with_what_decides_an_upgrade(run_on):
         for stack, outcome in zip(("1.1.0", "1.1.0-keras3", "1.2.0"), story)
     ]
     found = run_on(results, "diff", "1.1.0", "1.2.0", "--json")
-    assert "TensorFlow 2.12 to 2.19, on Python 3.9, 3.10, 3.11 and 3.12" in found["headline"][1]
-    assert found["headline"][2:7] == [
-        "Newly fails: cases of 1 probe (simulated): optimizers/Adam.",
-        "Gone: cases of 1 probe (simulated): the legacy forms of optimizers/Adam.",
-        "Newly runs: cases of 1 probe (simulated): optimizers/Adam.",
-        "Moved to the CPU: nothing.",
-        "Moved to the GPU: cases of 1 probe (simulated): optimizers/Adam.",
+    assert "TensorFlow 2.12 to 2.19, on Python 3.9, 3.10, 3.11 and 3.12" in found["headline"][-1]
+    changes = [line for line in found["headline"] if line.startswith(("Newly", "Gone", "Moved"))]
+    adam = "cases of 1 probe (simulated): optimizers/Adam"
+    assert [line.partition(". In 1")[0].rstrip(".") for line in changes] == [
+        "Newly wrong without an error: nothing",
+        f"Newly stops: {adam}, changed by TensorFlow or Keras",
+        "Gone: cases of 1 probe (simulated): the legacy forms of optimizers/Adam",
+        f"Newly works: {adam}, changed by TensorFlow",
+        f"Moved to the GPU: {adam}, changed by TensorFlow or Keras",
     ]
     assert [one["variant"] for one in found["gone"]] == ["legacy"]
     assert found["fixed"][0]["credit"] == "TensorFlow (2.14.0 to 2.17.1) made this change, not the plugin."
     text = run_on(results, "diff", "1.1.0", "1.2.0")
-    assert text.index(found["headline"][2]) < text.index("optimizers/Adam: groups in float32")
+    assert text.index(changes[1]) < text.index("optimizers/Adam: groups in float32")
     assert "optimizers/Adam: default in float64" in text
 
 
 def test_diff_calls_a_fault_gained_only_if_the_other_release_was_shown_to_lack_it(monkeypatch):
-    fault = replace(all_faults()[0], releases=("0.8.0",), unaffected=("0.6.0",))
+    fault = all_faults()[0]
+    monkeypatch.setattr(type(fault), "releases", ("0.8.0",))
+    monkeypatch.setattr(type(fault), "unaffected", ("0.6.0",))
     monkeypatch.setattr("opmatrix.answers.diff.all_faults", lambda: [fault])
     clean, untested, faulty = map(default_stack, ("0.6.0", "0.7.0", "0.8.0"))
-    assert diff(clean, faulty, []).faults_gained == diff(faulty, clean, []).faults_lost == [fault]
-    unsure = diff(untested, faulty, [])
-    assert unsure.faults_gained == [] and "in 0.8.0, not tested on 0.7.0" in unsure.headline[-1]
+    nothing = Histories()
+    assert diff(clean, faulty, nothing).faults_gained == diff(faulty, clean, nothing).faults_lost == [fault]
+    unsure = diff(untested, faulty, nothing)
+    assert unsure.faults_gained == [] and "in 0.8.0, not tested on 0.7.0" in unsure.headline[0]

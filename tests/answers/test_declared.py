@@ -1,9 +1,9 @@
 import pytest
 
+from opmatrix.analysis.cells import cells
 from opmatrix.analysis.declared import declared_outcome, declared_results, first_release, tensorflow_ops
-from opmatrix.analysis.grades import cells
-from opmatrix.analysis.history.kernel_history import fixed_in, kernel_notes
-from opmatrix.analysis.history.since import answers
+from opmatrix.analysis.history.kernel_history import kernel_fix, kernel_notes
+from opmatrix.analysis.history.since import story
 from opmatrix.analysis.known_issues import all_issues, issues_for_probe
 from opmatrix.model import REASONS
 from opmatrix.stacks.catalog import all_stacks, default_stack
@@ -82,7 +82,7 @@ def test_declared_results_fill_only_the_stacks_without_a_verdict():
 
 
 def test_a_declared_answer_says_nothing_about_running():
-    (answer,) = answers(declared_results("ops/RngReadAndSkip", [], all_stacks()))
+    answer = story(cells(declared_results("ops/RngReadAndSkip", [], all_stacks())))
     assert answer.sentence == "Has no GPU kernel up to 0.5.0; has a GPU kernel from 0.5.1"
 
 
@@ -100,7 +100,8 @@ def test_a_declared_answer_says_nothing_about_running():
     ],
 )
 def test_no_fix_is_claimed_that_the_tables_do_not_show(op, dtype, metal, fix):
-    assert fixed_in(op, dtype, metal and default_stack(metal)) == fix
+    found = kernel_fix(op, dtype, metal and default_stack(metal))
+    assert (found and found.stack.id) == fix
 
 
 def test_an_op_with_some_dtypes_says_which():

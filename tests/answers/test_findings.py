@@ -5,11 +5,15 @@ from pathlib import Path
 
 import pytest
 
+from opmatrix.analysis.advice.similar_failures import FailureFinder
+from opmatrix.analysis.declared import ops_with_kernels
 from opmatrix.analysis.faults import all_faults
+from opmatrix.analysis.summary import read_summaries
 from opmatrix.answers.explain.browser import SCRIPT, browser_data
 from opmatrix.answers.explain.diagnosis import explain
 from opmatrix.answers.explain.matching import match, match_pieces
 from opmatrix.answers.query import names
+from opmatrix.stacks.catalog import stack_by_id
 from tests.answers.test_names import INDEX, MEANINGS, TYPOS
 from tests.site.conftest import browser  # noqa: F401
 
@@ -105,8 +109,33 @@ def test_a_missing_class_gives_the_macos_that_has_it_and_the_last_release_withou
 
 def test_a_kernel_that_came_with_tensorflow_is_credited_to_it(finding):
     found = finding("a kernel that TensorFlow added")
-    assert (found.fixed_in, found.fixed_by) == ("1.1.0-keras3", "TensorFlow 2.17.1")
+    assert found.fixed_by == f"TensorFlow {stack_by_id(found.fixed_in).tensorflow}"
     assert "not the plugin" in found.upgrade_to.sentence
+
+
+@pytest.mark.parametrize("name", ["a loss that turns into NaN", "a loss that grows"])
+def test_an_exploding_loss_leads_to_the_silent_faults_of_the_readers_release(shipped, finding, name):
+    assert (finding(name).symptom, finding(name).causes[0].id) == (
+        "loss-explodes",
+        "fused-matmul-drops-activation",
+    )
+    (earlier,) = explain(TEXTS[name], shipped, stack_by_id("0.8.0"))
+    assert earlier.causes and all("0.8.0" in fault.releases for fault in earlier.causes)
+
+
+def test_a_bare_crash_leads_to_the_faults_that_end_the_process(finding):
+    found = finding("nothing but a segmentation fault")
+    assert found.causes and {fault.reason for fault in found.causes} <= {"crash", "unsound"}
+
+
+def test_an_abort_in_adams_update_gets_only_what_was_tried_on_adam(finding):
+    found = finding("the pass aborts on Adam")
+    assert (found.probe, found.faults[0].id) == ("optimizers/Adam", "optimizer-fusion-aborts")
+
+
+def test_an_upgrade_for_amsgrad_avoids_the_stacks_on_which_dense_is_wrong(shipped, finding):
+    target = finding("amsgrad behind ReadVariableOp").upgrade_to.stack.id
+    assert read_summaries(shipped, ["layers/Dense"])["layers/Dense"].cells[target].verdict == "right"
 
 
 def error_of(fault):
@@ -131,7 +160,11 @@ def page(browser):  # noqa: F811
 
 def test_the_browser_gives_the_same_findings(page, shipped):
     texts = [*TEXTS.values(), *(error_of(fault) for fault in all_faults() if fault.message)]
-    arguments = json.dumps([browser_data(shipped), texts])
+    finder = FailureFinder(shipped)
+    ops = {f"ops/{op}" for op in ops_with_kernels()}
+    for probe, summary in read_summaries(shipped, ops | shipped.probe_ids(mentioning="fail")).items():
+        finder.learn(probe, summary)
+    arguments = json.dumps([browser_data(finder), texts])
     script = (
         "(json) => { const [data, texts] = JSON.parse(json); return texts.map((t) => explainText(data, t)); }"
     )
@@ -142,7 +175,10 @@ def test_the_browser_gives_the_same_findings(page, shipped):
 def test_the_browser_reads_names_in_the_same_way(page):
     index = json.loads(json.dumps(INDEX))
     for name, usual, rare in MEANINGS:
-        assert page.evaluate("([index, name]) => resolveName(index, name)", [index, name]) == usual + rare
+        assert (
+            page.evaluate("([index, name]) => resolveNames(index, name).probes", [index, name])
+            == usual + rare
+        )
     for typed, _ in TYPOS:
         expected = names.suggestions(typed, INDEX["probes"])
         assert page.evaluate("([index, name]) => suggestNames(index, name)", [index, typed]) == expected

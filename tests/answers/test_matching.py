@@ -55,7 +55,7 @@ def test_every_rule_has_a_case_and_refers_to_things_that_exist():
     rules = load_patterns()["rules"]
     ids = {rule["id"] for rule in rules}
     written = {name for name in ids if not name.startswith("fault:")}
-    assert written | {"other-backend"} == {found["rule"] for case in CASES for found in case["findings"]}
+    assert written | {"other-backend"} <= {found["rule"] for case in CASES for found in case["findings"]}
     for rule in rules:
         assert ids.issuperset(rule["superseded_by"])
         assert rule["issue"] in (None, *(issue.id for issue in all_issues()))
@@ -130,6 +130,12 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         stream.truncate(pasted.MOST_BYTES + 1)
         with pytest.raises(InputError, match="limit of 500 MB"):
             next(pasted.read_pieces(stream, "huge.log"))
+
+
+def test_endless_input_is_refused_before_any_of_it_is_searched(monkeypatch):
+    monkeypatch.setattr(pasted, "MOST_BYTES", 5 * pasted.MEGABYTE)
+    with open("/dev/zero", "rb") as endless, pytest.raises(InputError, match="limit of 5 MB"):
+        next(pasted.read_pieces(endless, "the input"))
 
 
 def test_a_screenshot_is_refused_by_name():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from opmatrix.answers.query.names import meaning_of, name_index, suggestions
+from opmatrix.answers.query.names import meaning_of, meanings_in, name_index, suggestions
 
 ORDINARY = {
     "ops/Transpose": ["tf.transpose"],
@@ -54,6 +54,13 @@ MEANINGS = [
     ("tf.losses.SparseCategoricalCrossentropy", ["losses/SparseCategoricalCrossentropy"], []),
     ("tf.keras.applications.resnet50.ResNet50", ["models/ResNet50"], []),
     ("'mixed_float16'", ["workloads/policy-mixed_float16"], []),
+    ("ResNet50(weights=None, input_shape=(32, 32, 3))", ["models/ResNet50"], []),
+    ("y = tf.raw_ops.Sin(x=helper(1", ["ops/Sin"], []),
+    ("[[{{node a/b/Sin}}]] [Op:__inference_f_9]", ["ops/Sin"], []),
+    ("res net 50", ["models/ResNet50"], []),
+    ("Sin and ResNet50", ["ops/Sin", "models/ResNet50"], []),
+    ("tf.raw_ops.Sin, keras.ops.where", ["ops/Sin", "functions/keras.ops.where"], []),
+    ("Sin(silu(x))", ["ops/Sin", "functions/keras.activations.silu"], []),
 ]
 TYPOS = [
     ("Trasnpose", "Transpose"),
@@ -64,7 +71,10 @@ TYPOS = [
 
 @pytest.mark.parametrize(("name", "usual", "rare"), MEANINGS)
 def test_a_name_leads_to_what_its_ordinary_call_runs(name, usual, rare):
-    assert meaning_of(name, INDEX["probes"]) == (usual, rare)
+    found, unknown = meanings_in(name, lambda one: meaning_of(one, INDEX["probes"]))
+    assert [probe for one in found.values() for probe in one.usual] == usual
+    assert [probe for one in found.values() for probe in one.rare] == rare
+    assert (unknown is None) == bool(usual)
 
 
 @pytest.mark.parametrize(("typed", "meant"), TYPOS)

@@ -4,10 +4,13 @@ import re
 
 import pytest
 
+from opmatrix.analysis.advice.similar_failures import FailureFinder
+from opmatrix.analysis.faults import faults_behind
 from opmatrix.analysis.known_issues import all_issues
-from opmatrix.answers.explain.diagnosis import explain
+from opmatrix.answers.explain.diagnosis import explain, finding_for
 from opmatrix.answers.explain.matching import match
 from opmatrix.answers.explain.patterns import load_patterns
+from opmatrix.stacks.catalog import all_stacks
 from tests.answers.damage import cuts, disguises
 
 KINDS = {"colocation": "no-kernel", "no-kernel": "no-kernel", "xla": "xla", "exception": "crash"}
@@ -117,8 +120,25 @@ def test_wherever_keras_code_cannot_be_placed_or_compiled_a_workaround_ran(shipp
 
 def test_reports_and_patterns_name_probes_that_exist(shipped):
     named = {probe for issue in all_issues() for probe in issue.probes}
-    written = [rule for rule in load_patterns()["rules"] if not rule["id"].startswith("fault:")]
-    named |= {probe for rule in written for probe in rule["probes"]}
-    # Results from before a family was added say nothing about its probes.
-    families = {probe.partition("/")[0] for probe in shipped.probe_ids()}
-    assert {probe for probe in named - shipped.probe_ids() if probe.partition("/")[0] in families} == set()
+    named |= {probe for rule in load_patterns()["rules"] for probe in rule["probes"]}
+    assert named - shipped.probe_ids() == set()
+
+
+def test_every_stored_message_of_a_listed_fault_leads_to_that_fault(shipped):
+    distinct = {
+        (fault, re.sub(r"[\d.]+", "", result.outcome.message)[:300]): result
+        for result in shipped.current(shipped.probe_ids(mentioning="fail"))
+        for fault in faults_behind(result)
+        if fault.affects(result.setting.metal)
+    }
+    assert len(distinct) > 20
+    finders = {stack.id: (FailureFinder(shipped, stack), stack) for stack in all_stacks()}
+    missed = {
+        (fault.id, result.outcome.message[:200])
+        for (fault, _), result in distinct.items()
+        for findings in [
+            [finding_for(hit, *finders[result.setting.stack]) for hit in match(result.outcome.message)]
+        ]
+        if not any(fault in (*finding.faults, *finding.causes) for finding in findings)
+    }
+    assert missed == set()

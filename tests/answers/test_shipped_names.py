@@ -2,16 +2,8 @@
 
 import pytest
 
-from opmatrix.analysis.grades import cells, ordinary
 from opmatrix.analysis.history.kernel_history import kernel_sentence
 from opmatrix.answers.query.lookup import Filter, query
-
-
-@pytest.fixture(scope="module")
-def with_keras_functions(shipped):
-    if not any(probe.startswith("functions/") for probe in shipped.probe_ids()):
-        pytest.skip("the shipped results are older than the probes of Keras's functions")
-    return shipped
 
 
 def leading(name, results):
@@ -36,20 +28,28 @@ def test_the_op_of_an_ordinary_call_leads(shipped, name, op):
         ("mixed_float16", "workloads/policy-mixed_float16"),
     ],
 )
-def test_a_name_from_keras_gets_an_answer(with_keras_functions, name, probe):
-    assert leading(name, with_keras_functions).info.id == probe
+def test_a_name_from_keras_gets_an_answer(shipped, name, probe):
+    assert leading(name, shipped).info.id == probe
 
 
 @pytest.mark.parametrize("function", ["conv", "where", "scatter_update", "top_k"])
-def test_a_keras_function_is_not_the_raw_op_of_its_name(with_keras_functions, function):
-    entry = leading(f"keras.ops.{function}", with_keras_functions)
+def test_a_keras_function_is_not_the_raw_op_of_its_name(shipped, function):
+    entry = leading(f"keras.ops.{function}", shipped)
     assert entry.info.id == f"functions/keras.ops.{function}"
-    assert cells(ordinary(entry.results))["1.2.0"].status == "pass"
+    assert entry.cells["1.2.0"].verdict == "right"
 
 
-def test_conv2d_says_that_it_fails_with_groups(with_keras_functions):
-    sentences = [answer.sentence for answer in leading("Conv2D", with_keras_functions).summary.answers]
-    assert any("fails with groups" in sentence for sentence in sentences)
+def test_conv2d_says_that_it_fails_with_groups(shipped):
+    assert "except groups" in leading("Conv2D", shipped).cells["1.2.0"].label
+
+
+@pytest.mark.parametrize(
+    ("typed", "probes"),
+    [("tfp", ["workloads/variational-fit"]), ("amsgrad", ["optimizers/Adam"]),
+     ("Bidirectional(LSTM(8))", ["layers/Bidirectional", "layers/LSTM"])],
+)  # fmt: skip
+def test_people_find_what_they_use_by_their_own_words(shipped, typed, probes):
+    assert [entry.info.id for entry in query(typed, shipped, Filter())][: len(probes)] == probes
 
 
 @pytest.mark.parametrize("op", ["VariableV2", "IteratorGetNext", "PrefetchDataset"])

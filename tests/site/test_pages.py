@@ -12,11 +12,11 @@ from itertools import combinations
 from urllib.parse import urlsplit
 
 import pytest
+from opmatrix.site.releases.comparisons import Comparisons
 
 from opmatrix.answers.diff import diff
 from opmatrix.answers.pairs import install_advice, pairs
 from opmatrix.paths import PACKAGE
-from opmatrix.site.releases.comparisons import Comparisons
 from opmatrix.site.survey import downloads
 from opmatrix.stacks.catalog import stack_by_id
 from opmatrix.store.reader import open_results

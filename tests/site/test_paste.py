@@ -7,9 +7,10 @@ import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from opmatrix.site.remedies.metalfix import HOW_TO_USE
+
 from opmatrix.analysis.advice.remedies import METALFIX_ADVICE
 from opmatrix.answers.explain.diagnosis import explain
-from opmatrix.site.remedies.metalfix import HOW_TO_USE
 from opmatrix.store.reader import open_results
 from tests.site.sample import MARKUP, colocation
 

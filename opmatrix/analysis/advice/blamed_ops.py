@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 
 from opmatrix.model import Result, Status
-
-# The node in an error's first line, and the op whose execution raised it.
-_NODE = re.compile(r"for operation (?:\S{0,600}/)?([A-Z]\w{1,80}?)(?:_\d{1,6})?:")
-_OP = re.compile(r"\[Op:([A-Z]\w{1,80})\]")
+from opmatrix.store.sqlite.index import ops_named_in
 
 
 def culprits_behind(results: Iterable[Result]) -> dict[str, dict[str, list[str]]]:
@@ -21,7 +17,7 @@ def culprits_behind(results: Iterable[Result]) -> dict[str, dict[str, list[str]]
     }
     behind: dict[str, dict[str, set[str]]] = {}
     for message, culprit, probe in failures:
-        for named in {*_NODE.findall(message), *_OP.findall(message)} - {culprit}:
+        for named in ops_named_in(message) - {culprit}:
             behind.setdefault(named, {}).setdefault(culprit, set()).add(probe)
     return {
         named: {op: sorted(found[op]) for op in sorted(found, key=lambda op: (-len(found[op]), op))}

@@ -2,50 +2,99 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from functools import cache
+from typing import NamedTuple
 
+from opmatrix.analysis.changes import MERIT
 from opmatrix.analysis.declared import ANY, plugin_dtypes, plugin_kernels, tensorflow_dtypes
-from opmatrix.analysis.grades import fails_after_placement, grade
-from opmatrix.analysis.releases import release_order
+from opmatrix.analysis.releases import release_order, version_numbers
+from opmatrix.analysis.rule import Ruling, Timeline, could_show, fails_after_placement
 from opmatrix.analysis.wording import listing
-from opmatrix.model import Evidence, Reason, Result
+from opmatrix.model import Evidence, Reason, Result, Setting
 from opmatrix.stacks.catalog import Stack, all_stacks
 
+_PARTS = {"TensorFlow": "tensorflow", "Keras": "keras"}
 
-def credit_between(timeline: Mapping[str, Result], before: str, after: str) -> str:
-    """From one case's result on each stack. The stacks in between narrow down where it changed."""
-    older, newer = sorted((before, after), key=release_order)
-    stacks = sorted(timeline, key=release_order)
-    steps = [timeline[stack] for stack in stacks[stacks.index(older) : stacks.index(newer) + 1]]
+
+class Credit(NamedTuple):
+    # Such as "the plugin" or "TensorFlow or Keras". Empty if the results cannot tell.
+    part: str
+    sentence: str
+
+
+def credit_between(timeline: Timeline, before: str, after: str) -> Credit:
+    """From one case's ruling on each stack. The other stacks narrow down where and why it changed."""
+    older, newer = (timeline[stack] for stack in sorted((before, after), key=release_order))
+    telling = [
+        one
+        for one in timeline.values()
+        if one.verdict in MERIT
+        and could_show(one.result, older.result)
+        and could_show(one.result, newer.result)
+    ]
+    # A stack with another Keras than both is no step on the way from one to the other.
+    generations = {keras_generation(end.result.setting) for end in (older, newer)}
+    between = [
+        one
+        for one in telling
+        if release_order(older.stack) < release_order(one.stack) < release_order(newer.stack)
+        and keras_generation(one.result.setting) in generations
+    ]
+    steps = [older, *sorted(between, key=lambda one: release_order(one.stack)), newer]
     # The step that counts is the last one that leaves the older verdict for good.
-    was = grade(steps[0].outcome)
-    last = max(index for index, result in enumerate(steps[:-1]) if grade(result.outcome) == was)
-    return credit(steps[last], steps[last + 1])
+    last = max(at for at, one in enumerate(steps[:-1]) if MERIT[one.verdict] == MERIT[older.verdict])
+    return _credit(steps[last], steps[last + 1], telling)
 
 
-def credit(before: Result, after: Result) -> str:
-    """A sentence on why one case has different verdicts on two stacks, the older first."""
-    old, new = before.setting, after.setting
+def keras_generation(setting: Setting) -> str:
+    return setting.keras.partition(".")[0]
+
+
+def _credit(before: Ruling, after: Ruling, others: Iterable[Ruling]) -> Credit:
+    old, new = before.result.setting, after.result.setting
     release = _plugin_step(old.metal, new.metal)
-    plugin = f"{release} made this change."
-    others = [("TensorFlow", old.tensorflow, new.tensorflow), ("Keras", old.keras, new.keras)]
-    moved = [f"{name} ({was} to {now})" for name, was, now in others if was != now]
+    plugin = Credit("the plugin", f"{release} made this change.")
+    versions = {name: (getattr(old, field), getattr(new, field)) for name, field in _PARTS.items()}
+    moved = {name: f"{name} ({was} to {now})" for name, (was, now) in versions.items() if was != now}
     if not moved:
         return plugin
-    plugin_did, tensorflow_did = _kernels_changed(before, after)
-    if old.tensorflow != new.tensorflow and (tensorflow_did or before.case.probe.startswith("ops/")):
-        moved = moved[:1]
-    if old.metal == new.metal or Reason.XLA in (before.outcome.reason, after.outcome.reason):
+    plugin_did, tensorflow_did = _kernels_changed(before.result, after.result)
+    if "TensorFlow" in moved and (tensorflow_did or before.case.probe.startswith("ops/")):
+        moved.pop("Keras", None)
+    elif len(moved) > 1 and old.metal == new.metal and (cleared := _cleared(before, after, others)):
+        del moved[cleared]
+    if old.metal == new.metal or Reason.XLA in (before.result.outcome.reason, after.result.outcome.reason):
         plugin_did = False
     if plugin_did and tensorflow_did:
-        return f"{release} and {moved[0]} each changed kernels that this needs."
+        both = " and ".join([release, *moved.values()])
+        return Credit("the plugin and TensorFlow", f"{both} each changed kernels that this needs.")
     if plugin_did:
         return plugin
     if plugin_did is False:
-        return f"{' or '.join(moved)} made this change, not the plugin."
-    parts = listing([f"the plugin ({old.metal} to {new.metal})", *moved], "or")
-    return f"The results cannot tell whether {parts} made this change."
+        return Credit(" or ".join(moved), f"{' or '.join(moved.values())} made this change, not the plugin.")
+    parts = listing([f"the plugin ({old.metal} to {new.metal})", *moved.values()], "or")
+    return Credit("", f"The results cannot tell whether {parts} made this change.")
+
+
+def _cleared(before: Ruling, after: Ruling, others: Iterable[Ruling]) -> str | None:
+    """The part that a third stack of the same release clears.
+
+    That stack has one side's verdict and Keras, say, though its TensorFlow is the other side's or beyond it.
+    """
+
+    def version(ruling: Ruling, part: str) -> tuple[int, ...]:
+        return version_numbers(getattr(ruling.result.setting, _PARTS[part]))
+
+    for third in others:
+        for near, far in ((before, after), (after, before)):
+            is_alike = MERIT[third.verdict] == MERIT[near.verdict]
+            if is_alike and third.result.setting.metal == near.result.setting.metal:
+                for part, kept in (tuple(_PARTS), tuple(_PARTS)[::-1]):
+                    low, high = sorted((version(near, part), version(third, part)))
+                    if version(third, kept) == version(near, kept) and low <= version(far, part) <= high:
+                        return part
+    return None
 
 
 @cache
@@ -60,7 +109,7 @@ def _plugin_step(old: str, new: str) -> str:
 
 def _kernels_changed(before: Result, after: Result) -> tuple[bool | None, bool | None]:
     """Whether the plugin's and TensorFlow's kernels for the ops at issue differ. None if that is open."""
-    if fails_after_placement(before.outcome) or fails_after_placement(after.outcome):
+    if fails_after_placement(before) or fails_after_placement(after):
         return None, None
     culprits = {
         (one.culprit, one.culprit_dtype or before.case.dtype)
@@ -70,7 +119,7 @@ def _kernels_changed(before: Result, after: Result) -> tuple[bool | None, bool |
     moved_ops = set(before.outcome.cpu_ops) ^ set(after.outcome.cpu_ops)
     ops = culprits or {(op, before.case.dtype) for op in moved_ops}
     # A simulation knows a plugin by its kernels alone. Apple's graph pass can move work too.
-    by_tables = before.setting.evidence in (Evidence.SIMULATED, Evidence.DECLARED)
+    by_tables = {before.setting.evidence, after.setting.evidence} <= {Evidence.SIMULATED, Evidence.DECLARED}
     return _tables_changed(before.setting.stack, after.setting.stack, frozenset(ops), by_tables)
 
 

@@ -39,17 +39,14 @@ def kernel_fix(op: str, dtype: str | None, stack: Stack | None = None) -> Kernel
         newest = plugin_dtypes(op, newest_stack())
         dtype = "float32" if "float32" in newest or not newest else newest[0]
     stacks = all_stacks()
+    if not covers(plugin_dtypes(op, newest_stack()), dtype):
+        # A later release of the plugin can go with an earlier TensorFlow.
+        stacks.sort(key=lambda one: one.tensorflow_minor)
     lacking = next((one for one in reversed(stacks) if not has_kernel(op, dtype, one)), None)
     if lacking is None or lacking == stacks[-1] or (stack and has_kernel(op, dtype, stack)):
         return None
     first = stacks[stacks.index(lacking) + 1]
     return KernelFix(first, lacking, by_plugin=covers(plugin_dtypes(op, first), dtype))
-
-
-def fixed_in(op: str, dtype: str | None, stack: Stack | None = None) -> str | None:
-    """The id of the stack that `kernel_fix` finds."""
-    fix = kernel_fix(op, dtype, stack)
-    return fix.stack.id if fix else None
 
 
 def kernel_sentence(op: str) -> str:
@@ -123,4 +120,4 @@ def _likely_cause(op: str, dtype: str | None, stack: Stack | None) -> str | None
         return "The output shows no dtype: the likely cause is one that is not listed, such as float64."
     if has_kernel(op, dtype, users):
         return f"That includes {dtype}: the likely cause is the type of another input, or an older macOS."
-    return f"So the cause is the dtype, {dtype}, and no upgrade helps."
+    return f"So the cause is the dtype, {dtype}, for which no release has this kernel."

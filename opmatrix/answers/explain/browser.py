@@ -8,8 +8,16 @@ from typing import Any
 
 from opmatrix.analysis.advice.similar_failures import MOST_PROBES, FailureFinder, SimilarFailure, name_words
 from opmatrix.analysis.declared import ops_with_kernels, tensorflow_ops
+from opmatrix.analysis.faults import Fault, all_faults
 from opmatrix.analysis.history.kernel_history import kernel_notes
-from opmatrix.answers.explain.diagnosis import finding_for, kernel_failures, with_kernel_facts
+from opmatrix.analysis.usage import probe_order
+from opmatrix.answers.explain.diagnosis import (
+    finding_for,
+    kernel_failures,
+    node_name,
+    with_kernel_facts,
+    with_remedies,
+)
 from opmatrix.answers.explain.findings import Finding
 from opmatrix.answers.explain.loading import (
     SHORTEST_FRAGMENT,
@@ -19,7 +27,6 @@ from opmatrix.answers.explain.loading import (
 )
 from opmatrix.answers.explain.matching import MOST_HITS_PER_RULE, Hit
 from opmatrix.answers.explain.patterns import load_patterns
-from opmatrix.store.results import Results
 from opmatrix.wheels.tables import CLASS_SINCE
 
 SCRIPT = Path(__file__).with_name("explain.js")
@@ -28,7 +35,8 @@ DTYPES = (
     "", "float16", "bfloat16", "float32", "float64", "int8", "int16", "int32", "int64",
     "uint8", "uint16", "uint32", "uint64", "complex64", "complex128", "bool", "string",
 )  # fmt: skip
-_KERNEL_FIELDS = ("fixed_in", "fixed_by", "probe", "workaround", "workarounds", "upgrade_to")
+_REMEDY_FIELDS = ("probe", "workaround", "workarounds", "upgrade_to")
+_KERNEL_FIELDS = ("fixed_in", "fixed_by", *_REMEDY_FIELDS)
 
 
 class _Pool:
@@ -55,15 +63,17 @@ class _Pool:
         return place
 
 
-def browser_data(results: Results) -> dict[str, object]:
-    """The first argument of `explainText`. Text in braces is filled in from the pasted output."""
-    finder, pool = FailureFinder(results), _Pool()
-    culprits = finder.read_all_failures()
-    ops = sorted({*culprits, *ops_with_kernels(), *tensorflow_ops()})
+def browser_data(finder: FailureFinder) -> dict[str, object]:
+    """The first argument of `explainText`, from a finder that has learnt of every probe.
+
+    Text in braces is filled in from the pasted output.
+    """
+    pool, ops = _Pool(), sorted({*(finder.blaming or ()), *ops_with_kernels(), *tensorflow_ops()})
     tables = {
         "findings": _findings_by_rule(finder),
         "kernelSentences": {op: kernel_notes(op, None)[0] for op in [*ops, "{culprit}"]},
         "kernels": {op: _by_dtype(op, finder) for op in [*ops, "{culprit}"]},
+        "faulty": {fault.id: _by_node_name(fault, finder) for fault in all_faults() if fault.message},
         "pairNotes": {name: pair_notes(name, None) for name in missing_names()},
         "classes": {name: _macos_needed(name) for name in CLASS_SINCE},
     }
@@ -79,6 +89,18 @@ def _findings_by_rule(finder: FailureFinder) -> dict[str, object]:
     hits["foreign"] = Hit(patterns["foreign"]["id"], patterns["foreign"]["kind"])
     hits["unknown_symbol"] = Hit("missing-symbol", "version-mismatch", detail="{detail}")
     return {name: finding_for(hit, finder).as_json() for name, hit in hits.items()}
+
+
+def _by_node_name(fault: Fault, finder: FailureFinder) -> list[object]:
+    """The remedies of each probe that fails from the fault, with the name by which a node leads to it."""
+    choices: list[object] = []
+    for probe in sorted(finder.failing, key=probe_order):
+        if similar := finder.from_fault(fault, probe):
+            fields = with_remedies(Finding("", "", "", ""), similar).as_json()
+            choices.append(
+                {"name": node_name(probe), "fields": {name: fields[name] for name in _REMEDY_FIELDS}}
+            )
+    return choices
 
 
 def _macos_needed(name: str) -> dict[str, object]:

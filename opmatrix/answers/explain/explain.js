@@ -69,7 +69,7 @@ function matchErrors({ patterns, limits }, pasted) {
     const hits = all.filter((hit) => !ruleOf(hit).superseded_by.some((id) => seen.has(id))
       && (weights.Metal || !ruleOf(hit).needs_metal) && !(fatal && ruleOf(hit).harmless));
     let firm = hits.filter((hit) => !ruleOf(hit).last_resort);
-    if (firm.every((hit) => hit.kind === "slow")) {
+    if (firm.every((hit) => ["slow", "symptom"].includes(hit.kind))) {
       firm = [...hits.filter((hit) => !firm.includes(hit) && (!firm.length || hit.kind === "crash")).slice(0, 1), ...firm];
     }
     const named = new Set(firm.filter((hit) => hit.culprit).map((hit) => hit.kind));
@@ -160,6 +160,10 @@ function explainText(data, pasted) {
     if (!rule) return inWords(hit, "foreign", patterns.foreign);
     const finding = inWords(hit, rule.id, rule);
     if (hit.kind === "no-kernel") return { ...finding, ...kernelFacts(hit) };
+    if (!rule.probes.length && finding.faults.length) {
+      const names = (hit.detail ?? "").toLowerCase().replace(/_\d*/g, "").split("/");
+      return { ...finding, ...lookUp("faulty", finding.faults[0].id).find(({ name }) => names.includes(name))?.fields };
+    }
     const className = rule.names_a_class && knownName(hit.detail ?? "", Object.keys(table("classes")));
     if (className) return { ...finding, ...lookUp("classes", className) };
     if (!rule.names_a_pair || !hit.detail) return finding;

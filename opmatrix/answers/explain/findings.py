@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from opmatrix.analysis.advice.remedies import Offer
 from opmatrix.analysis.faults import Fault
 from opmatrix.analysis.known_issues import KnownIssue
-from opmatrix.analysis.wording import basis
-from opmatrix.model import Status
 from opmatrix.stacks.catalog import Stack, install_line
 
 
@@ -21,8 +19,15 @@ class Target:
     # The matching probe and its status there. An install problem has none: the stack's pair just loads.
     probe: str | None = None
     status: str | None = None
-    # Which part of the stack made the difference.
+    # What that probe's failing cases read there, and which part of the stack made the difference.
+    verdict: str = ""
     credit: str = ""
+    # The command for the user's Mac, if that is not Apple silicon with the stack's own Python.
+    command: str = ""
+
+    @property
+    def install(self) -> str:
+        return self.command or install_line(self.stack)
 
     @property
     def sentence(self) -> str:
@@ -30,11 +35,15 @@ class Target:
         versions = (
             f"tensorflow-metal {stack.metal} with TensorFlow {stack.tensorflow} and Keras {stack.keras}"
         )
+        own_program = "`opmatrix recommend` chooses versions for your own layers"
         if not self.probe:
-            return f"A pair that loads ({self.evidence}) is {versions}. Use a fresh virtual environment."
-        how = "ran" if self.status == Status.PASS else "ran, partly on the CPU"
+            return (
+                f"A pair that loads ({self.evidence}) is {versions}. Use a fresh virtual environment. "
+                f"Every release has faults, and {own_program}."
+            )
         return (
-            f"Upgrade to {versions}, where {self.probe} {how} ({basis(self.evidence)}). {self.credit}".strip()
+            f"Upgrade to {versions}. There the failing cases of {self.probe} read: {self.verdict}. "
+            f"{self.credit} This output shows only a part of your program, so {own_program}."
         )
 
     def as_json(self) -> dict[str, object]:
@@ -45,7 +54,7 @@ class Target:
             "tensorflow": stack.tensorflow,
             "keras": stack.keras,
             "python": stack.python,
-            "install": install_line(stack),
+            "install": self.install,
             "probe": self.probe,
             "status": self.status,
             "evidence": self.evidence,
@@ -79,6 +88,10 @@ class Finding:
     # The kernel or pass in which the process crashed, if the output names it.
     crashed_in: str | None = None
     faults: tuple[Fault, ...] = ()
+    # Where the output shows only a symptom: its id, and the faults of that release which can cause it.
+    symptom: str | None = None
+    release: str | None = None
+    causes: tuple[Fault, ...] = ()
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -88,4 +101,5 @@ class Finding:
             "workarounds": [offer.as_json() for offer in self.workarounds],
             "known_issues": [issue.as_json() for issue in self.known_issues],
             "faults": [fault.as_json() for fault in self.faults],
+            "causes": [fault.as_json() for fault in self.causes],
         }

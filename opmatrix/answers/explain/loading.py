@@ -66,7 +66,7 @@ def pair_notes(bare: str, stack: Stack | None) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def with_macos_needed(finding: Finding, name: str) -> Finding:
+def with_macos_needed(finding: Finding, name: str, arch: str = "arm64") -> Finding:
     """For one of the classes in CLASS_SINCE: the macOS that has it, and the last stack for an older one."""
     wheels = [wheel for metal in releases() for wheel in plugin_wheels(metal) if wheel.arch == "arm64"]
     needing = release_ranges({wheel.metal for wheel in wheels if name in bound_classes(wheel)}, releases())
@@ -78,7 +78,8 @@ def with_macos_needed(finding: Finding, name: str) -> Finding:
         f"These releases need it (declared): {needing}.",
         f"The newest release that loads without macOS {needed} is {stack.metal}.",
     )
-    return replace(finding, notes=notes, upgrade_to=Target(stack, Evidence.DECLARED))
+    target = Target(stack, Evidence.DECLARED) if arch == "arm64" else None
+    return replace(finding, notes=notes, upgrade_to=target)
 
 
 def _lacking(name: str, arch: str) -> list[Pair]:

@@ -136,7 +136,7 @@ def _conclude(hits: list[Hit], weights: Mapping[str, int], fatal: bool) -> list[
     ]
     # A rule of last resort explains nothing beside a real error, but a warning must not hide a crash.
     firm = [hit for hit in hits if not rules[hit.rule]["last_resort"]]
-    if all(hit.kind == "slow" for hit in firm):
+    if all(hit.kind in ("slow", "symptom") for hit in firm):
         firm = [hit for hit in hits if hit not in firm and (not firm or hit.kind == "crash")][:1] + firm
     named = {hit.kind for hit in firm if hit.culprit}
     hits = [hit for hit in firm if not (hit.cut and hit.kind in named)]

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
+import stat
+import tempfile
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 from opmatrix.errors import InputError
 from opmatrix.text import decode, decode_stream
@@ -26,10 +29,27 @@ _NOT_TEXT = {
 
 def read_pieces(stream: BinaryIO, name: str) -> Iterator[str]:
     """Pieces that end at line ends where they can. Of a notebook, only the cells' outputs are read."""
-    if stream.seekable():
-        start = stream.tell()
-        _check_size(stream.seek(0, os.SEEK_END) - start, name)
-        stream.seek(start)
+    if _is_on_disk(stream):
+        _check_size(os.fstat(stream.fileno()).st_size - stream.tell(), name)
+        yield from _pieces(stream, name)
+        return
+    # Copying is far quicker than searching, so endless input is refused in about a second.
+    with tempfile.SpooledTemporaryFile(_PIECE_BYTES * 4) as copy:
+        while block := stream.read(_PIECE_BYTES):
+            _check_size(copy.tell() + len(block), name)
+            copy.write(block)
+        copy.seek(0)
+        yield from _pieces(copy, name)
+
+
+def _is_on_disk(stream: BinaryIO) -> bool:
+    try:
+        return stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+    except io.UnsupportedOperation:
+        return False
+
+
+def _pieces(stream: IO[bytes], name: str) -> Iterator[str]:
     head = stream.read(_PIECE_BYTES)
     for magic, what in _NOT_TEXT.items():
         if head.startswith(magic):
@@ -50,7 +70,7 @@ def read_pieces(stream: BinaryIO, name: str) -> Iterator[str]:
     yield unfinished
 
 
-def _blocks(block: bytes, stream: BinaryIO, name: str) -> Iterator[bytes]:
+def _blocks(block: bytes, stream: IO[bytes], name: str) -> Iterator[bytes]:
     size = 0
     while block:
         size += len(block)

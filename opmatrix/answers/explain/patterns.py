@@ -26,6 +26,7 @@ _DEFAULTS: Rule = {
     "probes": [],
     "variants": None,
     "issue": None,
+    "symptom": None,
     **dict.fromkeys(
         ("needs_metal", "last_resort", "harmless", "shared", "reinstall", "names_a_pair", "names_a_class"),
         False,
@@ -82,7 +83,7 @@ def quotes(rule: Rule, fault: Fault) -> bool:
 
 
 def _rule_for(fault: Fault) -> Rule:
-    # Other kernels can raise the same error, so it must name this one. A crash names no kernel.
+    # Other kernels can raise the same error, so it must name one of these. A crash names no kernel.
     crash = fault.reason == Reason.CRASH
     caveat = "" if crash else " If it fails on the CPU too, the input is at fault."
     return {
@@ -90,9 +91,9 @@ def _rule_for(fault: Fault) -> Rule:
         "kind": fault.reason,
         "triggers": [fault.message],
         "before": 1500,
-        **({"group": "crash", "needs_metal": True} if crash else {"require": fault.kernel}),
+        **({"group": "crash", "unless": "<LOGGED>"} if crash else {"require": "|".join(fault.kernels)}),
         "op": fault.kernel if fault.kernel.isidentifier() else None,
-        "probes": list(fault.probes),
+        "detail": ["<NODE>"],
         "issue": fault.known_issue,
         "title": fault.title,
         "why": fault.cause + caveat,

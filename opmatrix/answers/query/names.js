@@ -2,9 +2,9 @@
 // and a test holds the two to the same answers. `index` comes from names.name_index.
 "use strict";
 
-const { resolveName, suggestNames } = (() => {
+const { resolveNames, suggestNames } = (() => {
   const short = (name) => name.split("/").pop().split(".").pop();
-  const bare = (name) => name.trim().replace(/^['"`]+|['"`]+$/g, "").replace(/\(\)$/, "").replace(/\/+$/, "");
+  const bare = (name) => name.trim().replace(/^['"`]+|['"`]+$/g, "").replace(/\/+$/, "");
   const plain = (name) => bare(name).toLowerCase().replaceAll("tf_keras.", "keras.")
     .replace(/^(?:tensorflow|tf)\.(?:compat\.v[12]\.|python\.)?/, "").replace(/[_\- ]/g, "");
   const endingOf = (name) => plain(short(bare(name).replace(/:0$/, "")).replace(/_\d+$/, ""));
@@ -35,7 +35,8 @@ const { resolveName, suggestNames } = (() => {
     return [...ranked, ...others.filter((probe) => !usual.includes(probe))];
   }
 
-  function resolveName({ scopes, probes: named }, name) {
+  function meaningOf({ scopes, aliases, probes: named }, typed) {
+    const name = Object.hasOwn(aliases, plain(typed)) ? aliases[plain(typed)] : typed;
     const found = byOwnName(name, named.map(([probe]) => probe));
     if (found.length) return found;
     const [wanted, ending] = [plain(name), endingOf(name)];
@@ -44,6 +45,18 @@ const { resolveName, suggestNames } = (() => {
       ? scopes[module].some((start) => probe.startsWith(start)) : !(wanted.startsWith("keras.") && isOp(probe))));
     const namesakes = scope.map(([probe]) => probe).filter((probe) => plain(short(probe)) === ending);
     return or(or(byApi(named, ending, wanted), or(namesakes.filter(isOp), namesakes)), byApi(scope, ending, null));
+  }
+
+  function resolveNames(index, typed) {
+    let outer = typed;
+    while (/\([^()]*\)/.test(outer)) outer = outer.replace(/\([^()]*\)/g, " ");
+    const words = outer.split("(")[0].replace(/\w+\s*=/g, " ").split(/[\s,;+[\]]+/);
+    const node = typed.match(/(?:\{\{\w*node |\[Op:)([\w./-]+)/);
+    let names = node ? [node[1]] : or(words.filter((word) => !["", "and", "with"].includes(word)), [typed]);
+    if (names.length > 1 && !/[./]/.test(outer) && meaningOf(index, names.join(" ")).length) names = [names.join(" ")];
+    const calls = [...typed.matchAll(/([\w.]+)\(/g)].map((match) => match[1]);
+    const found = new Map([...new Set([...names, ...calls])].map((name) => [name, meaningOf(index, name)]));
+    return { probes: [...new Set([...found.values()].flat())], unknown: names.find((name) => !found.get(name).length) ?? null };
   }
 
   function distance(one, other) {
@@ -73,5 +86,5 @@ const { resolveName, suggestNames } = (() => {
     return [...new Set([...close.slice(0, 2), ...containing, ...close])].slice(0, suggestions).map((key) => spellings.get(key));
   }
 
-  return { resolveName, suggestNames };
+  return { resolveNames, suggestNames };
 })();

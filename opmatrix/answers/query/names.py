@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +29,12 @@ _SCOPES = {
 }
 _TENSORFLOW = re.compile(r"^(?:tensorflow|tf)\.(?:compat\.v[12]\.|python\.)?")
 _KERAS = re.compile(r"^keras\.(?:src\.|api\.)?")
+# Words that people use for a probe which does not have them in its names.
+_ALIASES = {
+    "amsgrad": "optimizers/Adam",
+    **dict.fromkeys(("tfp", "tensorflowprobability"), "tfp.vi.fit_surrogate_posterior"),
+}
+_NODE = re.compile(r"(?:\{\{\w*node |\[Op:)([\w./-]+)")
 _SEPARATORS = str.maketrans("", "", "_- ")
 
 
@@ -45,20 +52,47 @@ class Meaning(NamedTuple):
     rare: list[str]
 
 
-def resolve(name: str, probes: Collection[str], results: Results) -> Meaning:
-    """Raises InputError, with suggestions, if the name means nothing."""
-    if len(name) > LONGEST_NAME or "\n" in name.strip():
+def resolve(typed: str, store: Results, more_probes: Collection[str] = ()) -> Meaning:
+    """All that one or more names, or a line of code, mean."""
+    found = resolve_each(typed, store, more_probes).values()
+    usual = list(dict.fromkeys(probe for one in found for probe in one.usual))
+    return Meaning(usual, list({probe: None for one in found for probe in one.rare if probe not in usual}))
+
+
+def resolve_each(typed: str, store: Results, more_probes: Collection[str] = ()) -> dict[str, Meaning]:
+    """Each name in the text with its meaning. Raises InputError for a name that means nothing."""
+    if len(typed) > LONGEST_NAME or "\n" in typed.strip():
         raise InputError("that is not a name; give an error's text to `opmatrix explain -`")
-    if found := _by_own_name(name, probes):
-        return Meaning(found, [])
-    named = _named(probes, results.apis(), results.apis(ordinary=True))
-    if (meaning := meaning_of(name, named)).usual:
-        return meaning
+    probes = store.probe_ids().union(more_probes)
+    named = cache(lambda: _named(probes, store.apis(), store.apis(ordinary=True)))
+
+    def meaning(name: str) -> Meaning:
+        # Most names are a probe's own, and need no list of API names.
+        return Meaning(found, []) if (found := _by_own_name(name, probes)) else meaning_of(name, named())
+
+    found, unknown = meanings_in(typed, meaning)
+    if unknown is None:
+        return found
     if not probes:
-        raise InputError(f"there are no results in which to look for {name!r}; `opmatrix run` makes some")
-    close = suggestions(name, named)
+        raise InputError(f"there are no results in which to look for {unknown!r}; `opmatrix run` makes some")
+    close = suggestions(unknown, named())
     hint = f"; did you mean {listing(close, 'or')}?" if close else "; `opmatrix query` lists them all"
-    raise InputError(f"no op, layer, optimizer or API is called {name!r}{hint}")
+    raise InputError(f"no op, layer, optimizer or API is called {unknown!r}{hint}")
+
+
+def meanings_in(typed: str, meaning: Callable[[str], Meaning]) -> tuple[dict[str, Meaning], str | None]:
+    """The names that mean something, and the first that does not. A call among arguments may be unknown."""
+    outer = typed
+    while (shorter := re.sub(r"\([^()]*\)", " ", outer)) != outer:
+        outer = shorter
+    words = re.split(r"[\s,;+\[\]]+", re.sub(r"\w+\s*=", " ", outer.partition("(")[0]))
+    names = _NODE.findall(typed)[:1] or [word for word in words if word not in ("", "and", "with")] or [typed]
+    # "batch normalization" is one name.
+    if len(names) > 1 and not re.search("[./]", outer) and meaning(" ".join(names)).usual:
+        names = [" ".join(names)]
+    found = {name: meaning(name) for name in (*names, *re.findall(r"([\w.]+)\(", typed))}
+    unknown = next((name for name in names if not found[name].usual), None)
+    return {name: one for name, one in found.items() if one.usual}, unknown
 
 
 def name_index(
@@ -67,6 +101,7 @@ def name_index(
     """The first argument of the functions in names.js."""
     return {
         "scopes": _SCOPES,
+        "aliases": _ALIASES,
         "suggestions": _MOST_SUGGESTIONS,
         "probes": _named(probes, apis, ordinary_apis),
     }
@@ -77,6 +112,7 @@ def meaning_of(name: str, named: Sequence[Named]) -> Meaning:
 
     Letter case, underscores and hyphens do not matter.
     """
+    name = _ALIASES.get(_plain(name), name)
     if found := _by_own_name(name, [one.probe for one in named]):
         return Meaning(found, [])
     wanted, ending = _plain(name), _ending(name)
@@ -190,7 +226,7 @@ def _short(name: str) -> str:
 
 
 def _bare(name: str) -> str:
-    return name.strip().strip("'\"`").removesuffix("()").rstrip("/")
+    return name.strip().strip("'\"`").rstrip("/")
 
 
 def _plain(name: str) -> str:

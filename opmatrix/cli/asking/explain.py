@@ -6,22 +6,22 @@ from typing import Annotated, BinaryIO, Optional
 
 import typer
 
-from opmatrix.analysis.faults import faults_on
 from opmatrix.answers.explain.diagnosis import explain
-from opmatrix.answers.explain.findings import Finding, Target
+from opmatrix.answers.explain.findings import Finding
 from opmatrix.answers.explain.pasted import read_pieces
-from opmatrix.cli.prose import heading, say, say_fault, say_issues, say_offers
+from opmatrix.answers.symptoms import BY_ID
+from opmatrix.cli.prose import heading, say, say_causes, say_fault, say_issues, say_offers, title
 from opmatrix.cli.shared import DatabaseOption, JsonOption, print_json
 from opmatrix.errors import InputError
 from opmatrix.model import Reason
-from opmatrix.stacks.catalog import default_stack, install_line, stack_by_id
+from opmatrix.stacks.catalog import default_stack, stack_by_id
 from opmatrix.store.reader import open_results
 
 _MARGIN = 10
 _UNRECOGNISED = (
-    "Nothing here is an error that tensorflow-metal is known to cause. To see if the plugin is at fault, "
-    'call `tf.config.set_visible_devices([], "GPU")` first and run the program again. '
-    "`opmatrix doctor` examines the installation."
+    "Nothing here is an error that tensorflow-metal is known to cause. That does not clear the plugin, "
+    "whose worst faults print nothing. `opmatrix check train.py` tries your program, and `opmatrix doctor` "
+    "examines the installation."
 )
 
 
@@ -69,7 +69,7 @@ def _open(file: str) -> BinaryIO:
 
 
 def _print_finding(finding: Finding) -> None:
-    print(f"{finding.title}\n{'=' * len(finding.title)}")
+    title(finding.title)
     if finding.culprit:
         dtype = f" in {finding.dtype}" if finding.dtype else ""
         innocent = f" The error names {finding.innocent}, which is innocent." if finding.innocent else ""
@@ -79,18 +79,21 @@ def _print_finding(finding: Finding) -> None:
     say(finding.why, _MARGIN, "Why")
     if finding.notes:
         say(" ".join(finding.notes), _MARGIN, "Details")
-    if finding.kind == Reason.NO_KERNEL and finding.culprit:
-        say(finding.fixed_by or "no release, as far as the kernel tables show", _MARGIN, "Fixed in")
+    if finding.fixed_by:
+        say(finding.fixed_by, _MARGIN, "Fixed in")
     if finding.workarounds:
-        heading(f"What mended the same failure in {finding.probe}:")
+        heading(f"Tested on {finding.probe}, which fails from the same cause:")
         say_offers(finding.workarounds)
     # The probe that matches an XLA error shows only one of the ways to avoid it.
-    if all(offer.is_metalfix for offer in finding.workarounds) or finding.kind == Reason.XLA:
+    if finding.advice and (all(one.is_metalfix for one in finding.workarounds) or finding.kind == Reason.XLA):
         untried = finding.kind in (Reason.NO_KERNEL, Reason.REJECTED) and not finding.cut_short
         print("\n" * bool(finding.workarounds), end="")
         say(finding.advice + " (General advice; no run confirms it.)" * untried, _MARGIN, "Advice")
+    if finding.symptom and finding.release:
+        say_causes(BY_ID[finding.symptom], finding.release)
     if finding.upgrade_to:
-        _print_target(finding.upgrade_to)
+        heading(finding.upgrade_to.sentence)
+        print(f"  {finding.upgrade_to.install}")
     for fault in finding.faults:
         print()
         say_fault(fault, with_cause=not finding.why.startswith(fault.cause))
@@ -100,12 +103,3 @@ def _print_finding(finding: Finding) -> None:
         say_issues(issues)
     if finding.culprit and finding.kind != Reason.XLA:
         heading(f"What leads to this op: opmatrix query {finding.culprit}")
-
-
-def _print_target(target: Target) -> None:
-    heading(target.sentence)
-    print(f"  {install_line(target.stack)}")
-    if faults := [
-        fault.title for fault in faults_on(target.stack.metal) if fault.reason == Reason.WRONG_RESULT
-    ]:
-        say(f"That release has faults of its own, such as: {faults[0]}. `opmatrix pairs` lists them.")

@@ -1,7 +1,7 @@
 """`opmatrix report`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Optional
 
 import typer
 
@@ -14,13 +14,19 @@ def command(
     out: Annotated[
         Path,
         typer.Option(
-            metavar="DIR", help="The site's folder. Files that opmatrix did not write are left alone."
+            metavar="DIR", help="The site's folder. Files that are not as opmatrix wrote them are left alone."
         ),
     ] = DEFAULT_SITE,
+    repository: Annotated[
+        Optional[str],
+        typer.Option(
+            metavar="URL", help="Where readers get opmatrix and send results. A GitHub workflow knows it."
+        ),
+    ] = None,
 ) -> None:
     """Render the results as a static site, which opens from a file or from any web server."""
     from opmatrix.site.build import build_site
 
-    home = build_site(db, out)
+    home = build_site(db, out, repository=repository)
     print(f"Wrote {home}")
     print(f"Open it in a browser: {home.resolve().as_uri()}")

@@ -1,76 +1,56 @@
-"""How a cell reads in a table. static/cells.js paints filtered cells from the same words."""
+"""How a cell reads in a table."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
-from opmatrix.analysis.grades import Cell
+from opmatrix.analysis.cells import Cell
+from opmatrix.analysis.rule import FAILING, SILENT, Ruling, Verdict
 from opmatrix.model import Evidence
 
-LABELS = {
-    "run": {
-        "pass": "GPU",
-        "fallback": "CPU",
-        "fallback mixed": "Part CPU",
-        "fail": "Fail",
-        "fail mixed": "Part fail",
-        "pipeline": "tf.data",
-        "error": "Unknown",
-        "skip": "n/a",
-    },
-    "declared": {
-        "pass": "Kernel",
-        "fallback": "None",
-        "fallback mixed": "Some",
-        "fail": "None",
-        "fail mixed": "Some",
-        "skip": "n/a",
-    },
-    "evidence": {"measured": "Mac", "emulated": "emu", "simulated": "sim", "declared": "decl"},
-    "marks": {"fail": "!", "fallback": "*", "reported": "†", "disputed": "≠"},
-    "words": {"fault": "bug", "virtual": "VM"},
-    "notes": {"fail": "Fails:", "fallback": "On the CPU:"},
-    "counted": {
-        "pass": "on the GPU",
-        "fallback": "on the CPU",
-        "fail": "failed",
-        "pipeline": "in tf.data",
-        "error": "without a verdict",
-        "skip": "not applicable",
-    },
+_SOURCES = {
+    Evidence.MEASURED: "Mac",
+    Evidence.EMULATED: "emu",
+    Evidence.SIMULATED: "sim",
+    Evidence.DECLARED: "decl",
 }
+STYLES = {
+    Verdict.WRONG_VALUES: "wrong",
+    Verdict.AT_RISK: "risk",
+    Verdict.STOPS: "stops",
+    Verdict.PARTLY_CPU: "cpu unchecked",
+    Verdict.CPU: "cpu",
+    Verdict.NOT_CHECKED: "unchecked",
+    Verdict.NO_VERDICT: "unknown",
+    Verdict.RIGHT: "right",
+    Verdict.PIPELINE: "pipeline",
+    Verdict.NOT_APPLICABLE: "skip",
+}
+_MOST_TRIGGERS = 2
 
 
 class Badge(NamedTuple):
     css: str
-    label: str
-    # The line below the label: the evidence, and whether a fault of Apple's code is behind it.
+    words: str
+    # The exceptions, or the part of ordinary use that fails.
+    qualifier: str
+    # The evidence, and the marks for a public report and for a disagreement.
     basis: str
 
 
-def badge(
-    grade: str,
-    evidence: str,
-    *,
-    mixed: bool = False,
-    marks: Sequence[str] = (),
-    fault: bool = False,
-    virtual: bool = False,
-) -> Badge:
-    """`marks` are keys of LABELS["marks"]."""
-    words = LABELS["declared" if evidence == Evidence.DECLARED else "run"]
-    css = [grade, evidence, *["mixed"] * mixed, *["fault"] * fault, *(f"has-{mark}" for mark in marks)]
-    label = [words[f"{grade} mixed" if mixed else grade], *(LABELS["marks"][mark] for mark in marks)]
-    source = LABELS["words"]["virtual"] if virtual else LABELS["evidence"][evidence]
-    return Badge(" ".join(css), " ".join(label), f"{source} {LABELS['words']['fault']}" if fault else source)
+def badge(cell: Cell, *, is_reported: bool = False) -> Badge:
+    css, qualifier = STYLES[cell.verdict], cell.qualifier
+    if cell.failures and cell.verdict not in FAILING:
+        css += " but-wrong" if cell.failures[0].verdict in SILENT else " but-stops"
+        if len(triggers := list(cell.triggers)) > _MOST_TRIGGERS:
+            qualifier = f"except {triggers[0]} and {len(triggers) - 1} more"
+    css += " declared" * (cell.evidence == Evidence.DECLARED)
+    source = "VM" if cell.lead.result.setting.host.is_virtual else _SOURCES[cell.evidence]
+    return Badge(css, cell.words, qualifier, source + " †" * is_reported + " ≠" * cell.is_disputed)
 
 
-_known_badge = cache(badge)
-
-
-def cell_badge(cell: Cell) -> Badge:
-    """For the table of one probe, in which a cell stands for all the cases in it."""
-    marks = ("disputed",) * bool(cell.disagreements)
-    return _known_badge(cell.grade, cell.evidence, mixed=cell.mixed, marks=marks, virtual=cell.is_virtual)
+def facts_of(ruling: Ruling) -> tuple[object, ...]:
+    """All that a badge takes from a ruling. Few rulings differ in these, so badges are worked out once."""
+    result, verdict, others = ruling
+    setting, is_disputed = result.setting, bool(others and ruling.dissent)
+    return result.case[1:], verdict, result.outcome.reason, setting.evidence, setting.host.gpu, is_disputed

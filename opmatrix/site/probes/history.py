@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from opmatrix.model import Outcome, Result, Status
-from opmatrix.site.probes.findings import source
-from opmatrix.store.changes import describe
+from opmatrix.analysis.rule import verdict_of
+from opmatrix.analysis.wording import source
+from opmatrix.model import Result, Status, same_test
 
 
 class Transition(NamedTuple):
@@ -29,14 +29,18 @@ def transitions(history: Iterable[Result]) -> list[Transition]:
         before, previous[series] = previous.get(series), result
         if before is None or result.is_workaround:
             continue
-        was, now = _verdict(before.outcome), _verdict(result.outcome)
+        was, now = _verdict(before), _verdict(result)
         if was != now:
-            setting, changed = result.setting, before.probe_hash != result.probe_hash
+            setting, changed = result.setting, not same_test(before, result)
             key = (result.first_seen, setting.stack, source(setting), was, now, changed)
             moved.setdefault(key, []).append(" ".join(filter(None, result.case[1:])))
     return [Transition(key[0][:10], *key[1:], tuple(moved[key])) for key in sorted(moved, reverse=True)]
 
 
-def _verdict(outcome: Outcome) -> str:
-    on_cpu = f" for {', '.join(sorted(outcome.cpu_ops))}" if outcome.status == Status.FALLBACK else ""
-    return describe(outcome) + (on_cpu if outcome.cpu_ops else "") + (", flaky" if outcome.flaky else "")
+def _verdict(result: Result) -> str:
+    outcome = result.outcome
+    details = (
+        sorted(outcome.cpu_ops) if outcome.status == Status.FALLBACK else [outcome.reason, outcome.culprit]
+    )
+    named = ", ".join(filter(None, details))
+    return verdict_of(result) + f" ({named})" * bool(named) + ", flaky" * outcome.flaky

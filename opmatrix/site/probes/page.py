@@ -2,33 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from itertools import product
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from opmatrix.analysis.advice.remedies import Offer, Upgrade
-from opmatrix.analysis.faults import Fault
-from opmatrix.analysis.grades import Cell, Disagreement, grade, worst_grade
+from opmatrix.analysis.advice.remedies import Offer
+from opmatrix.analysis.advice.upgrades import Destinations
+from opmatrix.analysis.cells import GENERATED, Cell, dtype_order
+from opmatrix.analysis.faults import Fault, related_faults
 from opmatrix.analysis.history.kernel_history import kernel_sentence
-from opmatrix.analysis.history.since import Answer
+from opmatrix.analysis.history.since import Story
 from opmatrix.analysis.known_issues import KnownIssue
-from opmatrix.analysis.summary import summarise
-from opmatrix.analysis.usage import probe_order
-from opmatrix.analysis.wording import describe_result, release_ranges
-from opmatrix.model import Evidence, Result, Status
-from opmatrix.site.probes import findings
+from opmatrix.analysis.regressions import Regression
+from opmatrix.analysis.rule import Ruling, checks_values
+from opmatrix.analysis.summary import Advice, faults_in
+from opmatrix.analysis.usage import by_use
+from opmatrix.analysis.wording import counted, listing, release_ranges, source
+from opmatrix.model import Evidence, Result
+from opmatrix.site.probes import problems
 from opmatrix.site.probes.case_table import CaseTable, case_table
 from opmatrix.site.probes.history import Transition, transitions
+from opmatrix.site.probes.problems import Problem, Script, script_of
 from opmatrix.site.survey.reading import Record
-
-
-class Snippet(NamedTuple):
-    """A script, with the stored result that it reproduces."""
-
-    result: Result
-    verdict: str
-    script: str
 
 
 class Speed(NamedTuple):
@@ -49,119 +44,122 @@ class ProbePage:
     id: str
     apis: Sequence[str]
     excuse: str | None
-    answers: Sequence[Answer]
-    faults: Sequence[Fault]
+    newest: Cell | None
+    sweeps: list[str]
+    story: Story | None
     # For an op, whose GPU kernel it has, and in which releases.
     kernels: str | None
-    table: CaseTable
-    failures: list[findings.Finding]
-    fallbacks: list[findings.Fallback]
-    caveats: list[findings.Finding]
-    disagreements: list[Disagreement]
-    workarounds: list[tuple[Offer, Snippet | None]]
-    # Each later stack that mends failures, with the releases that have them.
-    upgrades: list[tuple[Upgrade, str]]
+    # The failures that the newest stack has, and those that only others have.
+    current: list[Problem]
+    earlier: list[Problem]
+    # The newest release's faults that other uses of its kernels can meet.
+    related: list[Fault]
+    regressions: list[Regression]
+    refuted: Mapping[Fault, list[Ruling]]
     reports: Sequence[KnownIssue]
+    advice: list[tuple[Advice, Script | None]]
+    # For each culprit, what mended the failures that it causes here.
+    offers_by_culprit: Mapping[str, list[Offer]]
+    table: CaseTable
+    disputed: list[Ruling]
+    fallbacks: list[problems.Fallback]
+    caveats: list[problems.Caveat]
+    speeds: list[Speed]
+    launches: list[Launches]
+    # That of ordinary use on the newest stack, unless that fails.
+    script: Script | None
     transitions: list[Transition]
     # The first and last day on which it was run.
     seen: tuple[str, str] | None
-    speeds: list[Speed]
-    launches: list[Launches]
-    snippets: list[Snippet]
-
-    @property
-    def widest_answer(self) -> Answer:
-        """The strongest evidence may cover one release alone. This one tells since when the probe runs."""
-        run = [answer for answer in self.answers if answer.evidence != Evidence.DECLARED]
-        return max(run or self.answers, key=lambda answer: len(answer.stacks))
 
     @property
     def op(self) -> str | None:
         return self.id.removeprefix("ops/") if self.id.startswith("ops/") else None
 
 
-def probe_page(record: Record, cells: dict[str, Cell], stacks: Sequence[str]) -> ProbePage:
-    family, _, name = record.info.id.partition("/")
-    counted = [result for result in record.counted if result.setting.evidence != Evidence.DECLARED]
-    summary = summarise(replace(record.info, workarounds=record.workarounds), record.results)
-    mended: dict[Upgrade, set[str]] = {}
-    for stack, upgrade in summary.upgrades.items():
-        mended.setdefault(upgrade, set()).add(stack)
+def probe_page(record: Record, stacks: Sequence[str], destinations: Destinations) -> ProbePage:
+    summary, (family, _, name) = record.summary, record.info.id.partition("/")
+    newest, found = summary.newest, problems.problems(record, stacks)
+    current = [one for one in found if newest and one.example.stack == newest.lead.stack]
+    related = _related(newest) if newest else []
+    traced = {fault.known_issue for fault in (*related, *(one.fault for one in found)) if fault}
+    reports = {one.id: one for some in summary.reports.values() for one in some if one.id not in traced}
+    advice = summary.advice(summary.rulings, destinations) if summary.failures or summary.workarounds else []
     return ProbePage(
         id=record.info.id,
         apis=record.info.apis,
         excuse=record.info.excuse,
-        answers=summary.answers,
-        faults=summary.faults,
+        newest=newest,
+        sweeps=_sweeps(record),
+        story=summary.story,
         kernels=kernel_sentence(name) if family == "ops" else None,
-        table=case_table(record.counted, cells, stacks),
-        failures=findings.failures(counted, stacks),
-        fallbacks=findings.fallbacks(counted, stacks),
-        caveats=findings.caveats(counted, stacks),
-        disagreements=[one for cell in cells.values() for one in cell.disagreements],
-        workarounds=[(offer, _workaround_snippet(offer, record)) for offer in summary.offers],
-        upgrades=[(upgrade, release_ranges(where, stacks)) for upgrade, where in mended.items()],
-        reports=summary.issues,
+        current=current,
+        earlier=[one for one in found if not (newest and one.example.stack == newest.lead.stack)],
+        related=related,
+        regressions=record.regressions,
+        refuted=summary.refuted,
+        reports=list(reports.values()),
+        advice=[(one, one.offer and _workaround_script(one.offer, record)) for one in advice],
+        offers_by_culprit=_offers_by_culprit(record),
+        table=case_table(summary.cells, stacks),
+        disputed=[one for one in reversed(summary.rulings) if one.others and one.dissent],
+        fallbacks=problems.fallbacks(summary.rulings, stacks),
+        caveats=problems.caveats(record.run, stacks),
+        speeds=_speeds(record.run),
+        launches=_launches(summary.rulings, stacks),
+        script=script_of(newest.lead, record) if newest and not newest.lead.fails else None,
         transitions=transitions(record.ended + record.run) if record.ended else [],
-        seen=_seen(record.ended + record.run),
-        speeds=_speeds(counted),
-        launches=_launches(counted, stacks),
-        snippets=_snippets(counted, record),
+        seen=(record.first_seen[:10], max(one.last_seen for one in record.run)[:10]) if record.run else None,
     )
 
 
-class Borrowed(NamedTuple):
-    """Advice that mended other probes in which an op was the culprit."""
-
-    offer: Offer
-    probes: list[str]
-    dtypes: set[str]
-
-
-def advice_by_culprit(pages: Iterable[ProbePage]) -> dict[str, list[Borrowed]]:
-    """For each op, the advice that mended a failure which it caused elsewhere. metalfix comes first."""
-    found: dict[str, dict[str, Borrowed]] = {}
-    for page in sorted(pages, key=lambda page: probe_order(page.id)):
-        for (offer, _), failure in product(page.workarounds, page.failures):
-            mended = failure.places.intersection(product(offer.mends, offer.dtypes, offer.stacks))
-            if mended and failure.culprit and failure.culprit != page.op:
-                key = "" if offer.is_metalfix else offer.advice
-                borrowed = found.setdefault(failure.culprit, {}).setdefault(key, Borrowed(offer, [], set()))
-                borrowed.probes.extend({page.id}.difference(borrowed.probes))
-                borrowed.dtypes.update(dtype for _, dtype, _ in mended)
-    return {op: [advice[key] for key in sorted(advice, key=bool)] for op, advice in found.items()}
+def advice_by_culprit(pages: Iterable[ProbePage]) -> dict[str, dict[str, list[str]]]:
+    """For each op, the advice that mended a failure which it caused elsewhere, with those probes."""
+    found: dict[str, dict[str, list[str]]] = {}
+    for page in sorted(pages, key=lambda page: by_use(page.id)):
+        for culprit, offers in page.offers_by_culprit.items():
+            for offer in offers:
+                found.setdefault(culprit, {}).setdefault(offer.advice, []).append(page.id)
+    return found
 
 
-def _seen(history: Sequence[Result]) -> tuple[str, str] | None:
-    if not history:
-        return None
-    return min(result.first_seen for result in history)[:10], max(result.last_seen for result in history)[:10]
+def _offers_by_culprit(record: Record) -> dict[str, list[Offer]]:
+    groups: dict[str, list[Ruling]] = {}
+    for failure in record.summary.failures:
+        if (culprit := failure.result.outcome.culprit) and record.info.id != f"ops/{culprit}":
+            groups.setdefault(culprit, []).append(failure)
+    return {culprit: record.summary.offers(failures) for culprit, failures in groups.items()}
 
 
-def _snippets(results: Sequence[Result], record: Record) -> list[Snippet]:
-    """One for each variant, set to its worst case; those that fail come first."""
-    variants: dict[str, dict[str, list[Result]]] = {}
-    for result in results:
-        variants.setdefault(result.case.variant, {}).setdefault(grade(result.outcome), []).append(result)
-    chosen = [findings.most_telling(by_grade[worst_grade(by_grade)]) for by_grade in variants.values()]
-    chosen.sort(key=lambda r: (r.outcome.status != Status.FAIL, r.case.variant != "default", r.case.variant))
-    return [snippet for result in chosen if (snippet := _snippet(result, record))]
+def _related(newest: Cell) -> list[Fault]:
+    result, own = newest.lead.result, faults_in(newest.failures)
+    near = related_faults(result.case.probe, [ruling.result for ruling in newest.rulings])
+    return [fault for fault in near if fault.affects(result.setting.metal) and fault not in own]
 
 
-def _workaround_snippet(offer: Offer, record: Record) -> Snippet | None:
-    ran = [
-        result
-        for result in record.run
-        if result.case.variant == offer.variant
-        and result.setting.stack in offer.stacks
-        and result.outcome.ran
-    ]
-    return _snippet(findings.most_telling(ran), record) if ran else None
+def _sweeps(record: Record) -> list[str]:
+    """A sentence for each sweep of the newest stack that has one."""
+    swept = {setting: info.agreeing_calls for setting, info in record.versions.items() if info.agreeing_calls}
+    sentences = []
+    for setting, counts in swept.items():
+        if setting.stack == next(reversed(swept)).stack:
+            shares = listing(f"{counts[dtype]:,} in {dtype}" for dtype in sorted(counts, key=dtype_order))
+            cell = record.summary.cells.get(setting.stack)
+            others = any(one.case.variant.startswith(GENERATED) for one in cell.failures) if cell else False
+            sentences.append(
+                f"On {setting.stack}, {counted(sum(counts.values()), 'generated call')} gave the CPU's "
+                f"values ({source(setting)}): {shares}.{' Others did not, and are listed below.' * others}"
+            )
+    return sentences
 
 
-def _snippet(result: Result, record: Record) -> Snippet | None:
-    script = record.snippet(result)
-    return Snippet(result, describe_result(result), script) if script else None
+def _workaround_script(offer: Offer, record: Record) -> Script | None:
+    ran = (
+        one
+        for one in reversed(record.summary.rulings)
+        if one.result.case.variant == offer.variant and one.stack in offer.stacks and one.works
+    )
+    return next((script_of(ruling, record) for ruling in ran), None)
 
 
 def _speeds(results: Sequence[Result]) -> list[Speed]:
@@ -170,17 +168,18 @@ def _speeds(results: Sequence[Result]) -> list[Speed]:
         for result in reversed(results)
         if (metrics := result.outcome.metrics)
         and result.setting.evidence == Evidence.MEASURED
-        and not result.setting.host.is_virtual
+        and checks_values(result)
+        and not result.is_workaround
         and metrics.get("gpu_step_ms", 0) > 0
         and metrics.get("cpu_step_ms", 0) > 0
     ]
 
 
-def _launches(results: Sequence[Result], stacks: Sequence[str]) -> list[Launches]:
+def _launches(rulings: Iterable[Ruling], stacks: Sequence[str]) -> list[Launches]:
     groups: dict[tuple[str, int, str], set[str]] = {}
-    for result in results:
-        if count := result.outcome.metrics.get("launches"):
-            key = (" ".join(result.case[1:]), round(count), findings.source(result.setting))
+    for result, _, _ in rulings:
+        if (count := result.outcome.metrics.get("launches")) and not result.is_workaround:
+            key = (" ".join(result.case[1:]), round(count), source(result.setting))
             groups.setdefault(key, set()).add(result.setting.stack)
     order = sorted(groups, key=lambda key: (not key[0].startswith("default "), key[0]))
     return [Launches(*key, release_ranges(groups[key], stacks)) for key in order]

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from opmatrix.analysis.declared import ANY, plugin_dtypes, plugin_ops
-from opmatrix.analysis.grades import Cell, grade, worst_grade
+from opmatrix.analysis.rule import Ruling, Verdict
+from opmatrix.analysis.summary import Summary
+from opmatrix.analysis.wording import counted, listing
 from opmatrix.answers.pairs import Pair, pairs
-from opmatrix.model import Case, Evidence, Status
+from opmatrix.model import EVIDENCE, Evidence
 from opmatrix.stacks.catalog import Stack
 
 CHARTED_DTYPES = ("float16", "bfloat16", "int64")
@@ -24,30 +26,80 @@ class PairRow(NamedTuple):
     anchors: dict[str, str]
 
 
-class Releases:
-    """For each stack, the cases that were run, by grade, and the probes that fail, by culprit."""
+class Mending(NamedTuple):
+    """What metalfix did for some failures of one stack."""
+
+    failures: Sequence[Ruling]
+
+    @property
+    def mended(self) -> int:
+        return sum(failure.is_mended for failure in self.failures)
+
+    def __str__(self) -> str:
+        reruns = [rerun for failure in self.failures if (rerun := failure.rerun)]
+        if not reruns:
+            return "These results hold no run with metalfix."
+        evidence = listing(sorted({rerun.setting.evidence for rerun in reruns}, key=EVIDENCE.index))
+        untried = len(self.failures) - len(reruns)
+        rest = f", and was not tried on {untried:,}" * bool(untried)
+        return (
+            f"Of the {counted(len(self.failures), 'failing case')} on {self.failures[0].stack}, "
+            f"metalfix mends {self.mended:,}{rest} ({evidence})."
+        )
+
+
+class Totals:
+    """What was run on one stack. Each case counts once, by its verdict, and workarounds are left out."""
 
     def __init__(self) -> None:
-        self.cases: dict[str, Counter[str]] = {}
-        self.evidence: dict[str, set[str]] = {}
-        self.failing: dict[str, dict[tuple[str, str], set[str]]] = {}
+        self.verdicts: Counter[Verdict] = Counter()
+        self.evidence: set[Evidence] = set()
+        self.failures: list[Ruling] = []
+        # The probes that have a failing case, by its culprit or else its reason.
+        self.failing: dict[tuple[str, str], set[str]] = {}
 
-    def add(self, probe: str, cells: Mapping[str, Cell]) -> None:
-        for stack, cell in cells.items():
-            run = [result for result in cell.results if result.setting.evidence != Evidence.DECLARED]
-            # Where several Macs speak for a case, it counts once, by the worst of them.
-            grades: dict[Case, str] = {}
-            for result in run:
-                name = grade(result.outcome)
-                if grades.setdefault(result.case, name) != name:
-                    grades[result.case] = worst_grade((name, grades[result.case]))
-                if name == Status.FAIL:
-                    outcome = result.outcome
-                    cause = (outcome.culprit or "", "" if outcome.culprit else outcome.reason or "")
-                    self.failing.setdefault(stack, {}).setdefault(cause, set()).add(probe)
-            if run:
-                self.cases.setdefault(stack, Counter()).update(grades.values())
-                self.evidence.setdefault(stack, set()).update([result.setting.evidence for result in run])
+    @property
+    def cases(self) -> int:
+        return sum(self.verdicts.values())
+
+    @property
+    def failing_probes(self) -> set[str]:
+        return set().union(*self.failing.values())
+
+    @property
+    def mending(self) -> Mending:
+        return Mending(self.failures)
+
+
+class Releases(dict[str, Totals]):
+    def add(self, probe: str, summary: Summary) -> None:
+        for stack, cell in summary.cells.items():
+            totals = self.get(stack) or self.setdefault(stack, Totals())
+            # A declared case has no mode.
+            run = [ruling for ruling in cell.rulings if ruling.result.case.mode]
+            totals.verdicts.update([ruling.verdict for ruling in run])
+            totals.evidence.update([ruling.result.setting.evidence for ruling in run])
+            totals.failures += [failure for failure in cell.failures if failure.case.mode]
+            for outcome in (failure.result.outcome for failure in cell.failures):
+                cause = (outcome.culprit or "", "" if outcome.culprit else outcome.reason or "")
+                totals.failing.setdefault(cause, set()).add(probe)
+
+    @property
+    def metalfix_ran_on_a_mac(self) -> bool:
+        reruns = (failure.rerun for totals in self.values() for failure in totals.failures)
+        return any(rerun and rerun.setting.evidence == Evidence.MEASURED for rerun in reruns)
+
+    def __missing__(self, stack: str) -> Totals:
+        return Totals()
+
+
+def predecessors(columns: Sequence[Stack]) -> dict[str, str]:
+    """Each stack is set against the last one before it that is a release's own."""
+    return {
+        stack.id: ([one for one in columns[:index] if one.id == one.metal] or columns[:index])[-1].id
+        for index, stack in enumerate(columns)
+        if index
+    }
 
 
 def kernel_counts(stack: Stack) -> dict[str, int]:

@@ -1,23 +1,14 @@
-"""What the paste box needs: `explain`'s own answers, and the pages that they link to."""
+"""What the paste box needs besides `explain`'s own answers: the pages that they link to."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 
 from opmatrix.analysis.advice.remedies import METALFIX_ADVICE
-from opmatrix.analysis.faults import all_faults
-from opmatrix.answers.explain.browser import browser_data
-from opmatrix.site.remedies.metalfix import HOW_TO_USE
-from opmatrix.store.reader import Results
+from opmatrix.answers.symptoms import SYMPTOMS
 
-
-def explain_data(results: Results, renamed: Mapping[str, str]) -> object:
-    """`renamed` has the probes whose ids held someone's home folder, with the ids that the site shows."""
-    text = json.dumps(browser_data(results))
-    for stored, shown in renamed.items():
-        text = text.replace(json.dumps(stored)[1:-1], json.dumps(shown)[1:-1])
-    return json.loads(text)
+# The terminal tells how to write the file. On the site it is a download.
+HOW_TO_USE = "Put metalfix.py beside your program and add `import metalfix`."
 
 
 def site_data(paths: Mapping[str, str]) -> dict[str, object]:
@@ -26,5 +17,7 @@ def site_data(paths: Mapping[str, str]) -> dict[str, object]:
         "plain": plain,
         "unusual": {probe: paths[probe] for probe in sorted(paths.keys() - plain)},
         "metalfix": (METALFIX_ADVICE, HOW_TO_USE),
-        "faulty": sorted({release for fault in all_faults() for release in fault.releases}),
+        "symptoms": {
+            one.id: {"also": one.also, "confirm": one.confirm, "mend": one.mend} for one in SYMPTOMS
+        },
     }

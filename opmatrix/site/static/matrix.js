@@ -1,67 +1,70 @@
-// The matrix's filters and keys. The rows are the page's own; matrix/rows.py describes the data.
+// The matrix's filters and keys. The rows are the page's own; cells.js looks up what their cells say.
 "use strict";
 
 (() => {
   const PAGE = 20;
   const SELECTS = ["release", "family", "status", "dtype", "mode", "evidence", "host"];
+  const RANKED = ["fail", "fallback", "pass"];
   const PLAIN_VIEW = lens({});
   const byId = (id) => document.getElementById(id);
   const data = JSON.parse(byId("matrix-data").textContent);
   const [table, search, form, more] = ["matrix", "q", "filters", "more"].map(byId);
   const frame = table.parentElement;
-  const reader = cellReader(data);
+  const cells = cellPainter(data);
   const finder = nameFinder(JSON.parse(byId("search-data").textContent));
 
   const groups = [...table.tBodies].map((body) => {
     const [heading, ...elements] = body.rows;
-    return { body, heading, elements, family: body.dataset.family };
+    return { heading, elements, name: body.dataset.group };
   });
   const rows = groups
-    .flatMap((group) => group.elements.map((element) => ({ group, element })))
-    .map((row, index) => ({ ...row, cells: data.lines[data.rows[index]], painted: PLAIN_VIEW }));
-  const notesHeading = Object.assign(document.createElement("th"), { scope: "col", className: "notes", textContent: "Notes" });
+    .flatMap((group) => group.elements.map((element) => ({ group, element, family: element.dataset.family ?? group.name })))
+    .map((row, index) => ({ ...row, index, painted: PLAIN_VIEW }));
+  const notesHeading = make("th", "Notes", { scope: "col", className: "notes" });
   const releaseHeadings = [...table.tHead.rows[0].cells].slice(1);
 
-  const nearEnd = new IntersectionObserver((entries) => entries.pop().isIntersecting && showMore(), { rootMargin: "600px" });
-  let state, view, columns, judged, matches, shown;
+  const nearEnd = new IntersectionObserver((entries) => entries.pop().isIntersecting && showMore(), { root: frame, rootMargin: "600px" });
+  let state, view, columns, matches, shown, best;
 
   // The filters that change what a row says, and not only which rows are listed.
   function lens({ release = "", dtype = "", mode = "", evidence = "", host = "" }) {
     return JSON.stringify([release, dtype, mode, evidence, host]);
   }
 
-  function judge(cell) {
-    if (!judged.has(cell)) judged.set(cell, reader.judge(cell, state));
-    return judged.get(cell);
+  // Of failure, fallback and pass, a row has only the worst that its cells show.
+  function hasStatus(views, status) {
+    const any = (wanted) => views.some((one) => one.status === wanted);
+    if (status === "wrong-values") return views.some((one) => one.is_silent);
+    return RANKED.includes(status) ? RANKED.find(any) === status : any(status);
   }
 
   function passesFilters(row) {
-    if (state.family && row.group.family !== state.family) return false;
-    const anyCell = (test) => columns.some((at) => judge(row.cells[at]) && test(judge(row.cells[at])));
-    if (state.evidence === "reported" && !anyCell((found) => found.reported)) return false;
-    if (state.changed && !anyCell((found) => found.cases.some((fact) => fact.changed))) return false;
-    if (state.status) return anyCell((found) => found.cases.some((fact) => fact.grade === state.status));
-    return view === PLAIN_VIEW || anyCell(() => true);
+    if (state.family && row.family !== state.family) return false;
+    if (view === PLAIN_VIEW && !state.status && !state.changed) return true;
+    const views = columns.map((at) => cells.lookUp(row.index, at, state)).filter(Boolean);
+    if (state.evidence === "reported" && !views.some((one) => one.is_reported)) return false;
+    if (state.changed && !views.some((one) => one.is_changed)) return false;
+    return state.status ? hasStatus(views, state.status) : views.length > 0;
   }
 
   function paint(row) {
     const [, ...tds] = row.element.cells;
-    row.cells.forEach((cell, at) => {
+    data.stacks.forEach((_, at) => {
       tds[at].hidden = !columns.includes(at);
-      if (!tds[at].hidden) reader.paint(tds[at], judge(cell));
+      if (!tds[at].hidden) cells.paint(tds[at], cells.lookUp(row.index, at, state));
     });
-    tds[row.cells.length]?.remove();
-    if (state.release) reader.writeNotes(row.element.insertCell(), judge(row.cells[columns[0]]), linkOf(row).getAttribute("href"));
+    tds[data.stacks.length]?.remove();
+    if (state.release) cells.writeNotes(row.element.insertCell(), cells.lookUp(row.index, columns[0], state), linkOf(row).getAttribute("href"));
     row.painted = view;
   }
 
-  // A family's heading comes again wherever the family changes, so that the best matches stay first.
-  function bodyFor({ heading, family }) {
+  // A group's heading comes again wherever the group changes, so that the best matches stay first.
+  function bodyFor({ heading, name }) {
     const last = table.tBodies[table.tBodies.length - 1];
-    if (last?.dataset.family === family) return last;
+    if (last?.dataset.group === name) return last;
     const body = table.createTBody();
-    body.dataset.family = family;
-    if (!byId(family)) body.id = family;
+    body.dataset.group = name;
+    if (!byId(name)) body.id = name;
     body.append(heading.cloneNode(true));
     body.rows[0].cells[0].colSpan = state.release ? 3 : releaseHeadings.length + 1;
     return body;
@@ -93,22 +96,28 @@
     byId("count").textContent = filtered ? `${matches.length.toLocaleString("en")} of ${total}` : total;
     byId("clear").hidden = !filtered;
     byId("overview").hidden = state.q !== "";
-    byId("nothing").hidden = matches.length > 0;
+    byId("nothing").hidden = matches.length > 0 || found.topics.length > 0;
     byId("filtered-out").hidden = !found.rows.length;
     byId("no-such-name").hidden = found.rows.length > 0;
     byId("guessed").hidden = !found.suggestions.length;
-    byId("suggestions").replaceChildren(...found.suggestions.flatMap((name, index) => [
-      index ? ", " : "",
-      Object.assign(document.createElement("a"), { textContent: name, href: `?${parameters({ ...state, q: name })}` }),
+    byId("suggestions").replaceChildren(...found.suggestions.flatMap(({ name, q }, index) => [
+      index ? ", " : "", make("a", name, { href: `?${parameters({ ...state, q })}` }),
     ]));
+    const release = state.release ? `?${parameters({ release: state.release })}` : "";
+    const topics = found.topics.slice(0, 5).map(({ title, page, id }) => make("a", title.replaceAll("`", ""), { href: `${page}${release}#${id}` }));
+    byId("topics").hidden = !topics.length;
+    byId("topics").replaceChildren(...topics);
+    frame.hidden = !matches.length && topics.length > 0;
+    best = found.isName ? linkOf(matches[0]) ?? topics[0] : topics[0] ?? linkOf(matches[0]);
   }
 
-  function apply() {
-    state = { q: search.value.trim(), changed: form.elements.changed.checked ? "1" : "" };
-    for (const name of SELECTS) state[name] = form.elements[name].value;
+  function apply(then) {
+    const chosen = { q: search.value.trim(), changed: form.elements.changed.checked ? "1" : "" };
+    for (const name of SELECTS) chosen[name] = form.elements[name].value;
+    if (!cells.canShow(chosen)) return cells.load(() => apply(then));
+    state = chosen;
     if (view !== lens(state)) {
       view = lens(state);
-      judged = new Map();
       showColumns();
     }
     const found = finder.find(state.q);
@@ -117,14 +126,25 @@
     for (const body of [...table.tBodies]) body.remove();
     showMore();
     sayWhatWasFound(found);
+    table.classList.add("live");
+    then();
   }
 
   function parameters(values) {
     return new URLSearchParams(Object.entries(values).filter(([, value]) => value)).toString();
   }
 
-  function fit() {
-    frame.classList.toggle("fits", table.offsetWidth <= frame.clientWidth);
+  // Rows are shown as they are needed, so the browser cannot find the place again by itself after Back.
+  function rememberPlace() {
+    history.replaceState({ shown, page: scrollY, top: frame.scrollTop, left: frame.scrollLeft }, "");
+  }
+
+  function returnToPlace() {
+    const place = history.state;
+    if (!place) return !state.q && Object.values(state).some(Boolean) && form.scrollIntoView();
+    while (shown < Math.min(place.shown, matches.length)) showMore();
+    frame.scrollTo(place.left, place.top);
+    scrollTo(0, place.page);
   }
 
   function readAddress() {
@@ -139,7 +159,7 @@
       if (!known) control.add(new Option(wanted, wanted));
       control.value = known ? known.value : wanted;
     }
-    apply();
+    apply(returnToPlace);
   }
 
   function writeAddress() {
@@ -153,14 +173,10 @@
   }
 
   function update() {
-    const release = state.release;
-    apply();
-    frame.scrollTop = 0;
-    if (state.release !== release) {
-      fit();
-      frame.scrollLeft = frame.scrollWidth;
-    }
-    writeAddress();
+    apply(() => {
+      frame.scrollTop = 0;
+      writeAddress();
+    });
   }
 
   function linkOf(row) {
@@ -180,13 +196,13 @@
   search.addEventListener("keydown", (event) => {
     if (event.isComposing || !["Escape", "ArrowDown"].includes(event.key)) return;
     event.preventDefault();
-    if (event.key === "ArrowDown") return linkOf(matches[0])?.focus();
+    if (event.key === "ArrowDown") return best?.focus();
     search.value = "";
     update();
   });
   search.form.addEventListener("submit", (event) => {
     event.preventDefault();
-    if (state.q) linkOf(matches[0])?.click();
+    if (state.q) best?.click();
   });
   form.addEventListener("change", update);
   byId("clear").addEventListener("click", () => {
@@ -202,11 +218,7 @@
     showMore();
     linkOf(next)?.focus();
   });
+  document.addEventListener("click", (event) => event.target.closest("a") && rememberPlace());
   addEventListener("popstate", readAddress);
-
   readAddress();
-  table.classList.add("live");
-  fit();
-  addEventListener("resize", fit);
-  if (!state.q && Object.values(state).some(Boolean)) form.scrollIntoView();
 })();

@@ -4,11 +4,12 @@
 (() => {
   // A text area with much more than this freezes the page.
   const LONGEST = 20_000_000;
+  const MOST_CAUSES = 4;
   const byId = (id) => document.getElementById(id);
   const [data, site] = ["explain-data", "site-data"].map((id) => JSON.parse(byId(id).textContent));
   const unusualPaths = new Map(Object.entries(site.unusual));
   const plainPaths = new Set(site.plain);
-  const [box, findings] = ["pasted", "findings"].map(byId);
+  const [box, findings, clear] = ["pasted", "findings", "clear"].map(byId);
 
   function element(tag, properties, ...children) {
     const made = Object.assign(document.createElement(tag), properties);
@@ -43,39 +44,49 @@
   }
 
   const isMetalfix = (offer) => offer.variant === "metalfix";
+  const download = () => paragraph(element("a", { href: "metalfix.py", download: "", className: "button" }, "Download metalfix.py"));
 
   function workaround(offer, probe) {
-    return element("li", {}, withCode(offer.sentence.replace(...site.metalfix)), " ", isMetalfix(offer)
-      ? paragraph(element("a", { href: "metalfix.py", download: "", className: "button" }, "Download metalfix.py"))
-      : probe && probeLink(probe, "The script that ran", "#workarounds"));
+    return element("li", {}, withCode(offer.sentence.replace(...site.metalfix)), " ",
+      isMetalfix(offer) ? download() : probeLink(probe, "The script that ran", "#workarounds"));
   }
 
   function testedFix({ workarounds, probe }) {
-    return workarounds.length && fact("Tested fix",
-      probe && paragraph("This mended the same failure in ", probeLink(probe), ":"),
+    return workarounds.length && fact("What to do",
+      paragraph("Tested on ", probeLink(probe), ", which fails from the same cause:"),
       element("ul", {}, workarounds.map((offer) => workaround(offer, probe))));
   }
 
   function otherRemedies({ kind, advice, workarounds, upgrade_to: upgrade }) {
     return [
       // XLA has several causes, and the probe that matched shows only one.
-      (workarounds.every(isMetalfix) || kind === "xla") && fact("General advice", withCode(advice)),
-      upgrade && fact("Install", withCode(upgrade.sentence), command(upgrade.install),
-        site.faulty.includes(upgrade.metal) && paragraph("That release has ", link("bugs.html", "bugs of its own"), ".")),
+      advice && (workarounds.every(isMetalfix) || kind === "xla") && fact("General advice", withCode(advice)),
+      upgrade && fact("Install", withCode(upgrade.sentence), command(upgrade.install)),
+    ];
+  }
+
+  function fromSymptom({ symptom, release, causes }) {
+    const { also, confirm, mend } = site.symptoms[symptom];
+    const cause = (fault) => element("li", {}, link(`bugs.html#${fault.id}`, withCode(fault.title)), ". ", withCode(fault.trigger));
+    return [
+      fact("Causes",
+        causes.length && [paragraph(`In tensorflow-metal ${release}, the likeliest first:`), element("ol", {}, causes.slice(0, MOST_CAUSES).map(cause))],
+        paragraph(withCode(also), " ", link(`symptoms.html#${symptom}`, "See every cause, or choose your own release"), ".")),
+      fact("Confirm", withCode(confirm)),
+      fact("Mend", paragraph(withCode(mend.replace(...site.metalfix))), causes.length && download()),
     ];
   }
 
   function reading({ kind, faults, known_issues: reports }) {
     const aboutInstall = ["version-mismatch", "install"].includes(kind);
     return [
-      faults.map((fault) => fact("Known bug", link(`bugs.html#${fault.id}`, fault.title), ". ", withCode(fault.remedy), " ", sources(fault.reports))),
+      faults.map((fault) => fact("Known bug", link(`bugs.html#${fault.id}`, fault.title), ". ", sources(fault.reports))),
       reports.filter(({ id }) => !faults.some((fault) => fault.known_issue === id)).map((report) => fact("Reported", withCode(report.symptom), " ", sources(report.urls))),
       aboutInstall && fact("See", link("pairs.html#install", "What to install, and which pairs load")),
     ];
   }
 
   function card(finding) {
-    const lacksKernel = finding.kind === "no-kernel" && finding.culprit;
     const made = element("section", { className: "card" },
       element("h2", {}, withCode(finding.title)),
       finding.culprit && culprit(finding),
@@ -83,7 +94,8 @@
         testedFix(finding),
         finding.crashed_in && fact("Where", `In ${finding.crashed_in}.`),
         fact("Why", paragraph(withCode(finding.why)), finding.notes.length && paragraph(withCode(finding.notes.join(" ")))),
-        (finding.fixed_by || lacksKernel) && fact("Fixed in", finding.fixed_by ?? "No release, as far as the kernel tables show"),
+        finding.fixed_by && fact("Fixed in", finding.fixed_by),
+        finding.symptom && fromSymptom(finding),
         otherRemedies(finding),
         reading(finding)));
     Object.assign(made.dataset, { kind: finding.kind, culprit: finding.culprit ?? "", dtype: finding.dtype ?? "" });
@@ -92,11 +104,13 @@
 
   function explain() {
     const notice = (text) => findings.replaceChildren(element("p", { className: "notice" }, withCode(text)));
+    clear.hidden = !box.value;
     if (box.value.length > LONGEST) return notice("That is over 20 MB. Paste its end, or give the file to `opmatrix explain`.");
     if (!box.value.trim()) return findings.replaceChildren();
     const found = explainText(data, box.value);
     if (found.length) return findings.replaceChildren(...found.map(card));
-    notice("Nothing in this is recognised as a tensorflow-metal error. Paste the whole output, down to its last line.");
+    notice("Nothing in this is recognised as a tensorflow-metal error. Paste the whole output, down to its last line. ");
+    findings.firstChild.append("The plugin's worst faults print nothing, so you can also ", link("symptoms.html", "start from the symptom"), ".");
   }
 
   box.addEventListener("input", (event) => {
@@ -106,6 +120,11 @@
       box.blur();
       if (findings.getBoundingClientRect().bottom > innerHeight) findings.scrollIntoView();
     }
+  });
+  clear.addEventListener("click", () => {
+    box.value = "";
+    explain();
+    box.focus();
   });
   // After Back, the browser puts the text into the box again, without an input event.
   addEventListener("pageshow", explain);

@@ -1,7 +1,7 @@
 // The search box. What `opmatrix query` finds comes first (names.js); then the rows that hold the words typed.
 "use strict";
 
-function nameFinder({ index, probes, culprits }) {
+function nameFinder({ index, probes, culprits, symptoms, faults }) {
   const positions = new Map(probes.map((probe, at) => [probe, at]));
   const apis = new Map(index.probes.map(([probe, ...names]) => [probe, names.flat().join(" ")]));
   let folded;
@@ -22,14 +22,31 @@ function nameFinder({ index, probes, culprits }) {
       .map((row) => row.at);
   }
 
-  const rowsNamed = (typed) => resolveName(index, typed).map((probe) => positions.get(probe));
+  const rowsOf = (named) => named.probes.map((probe) => positions.get(probe));
+  const wordsOf = (text) => text.toLowerCase().match(/\w+/g) ?? [];
+  const begin = (stems, words) => stems.every((stem) => words.some((word) => word.startsWith(stem)));
+
+  // The faults whose titles hold the words, and then the symptoms, which answers/symptoms.py matches alike.
+  function topicsOf(typed) {
+    const words = wordsOf(typed);
+    return [
+      ...faults.filter(([, title]) => words.length > 1 && begin(words, wordsOf(title)))
+        .map(([id, title]) => ({ title, page: "bugs.html", id })),
+      ...symptoms.filter(([, , phrases]) => phrases.some((phrase) => begin(phrase.split(" "), words)))
+        .map(([id, title]) => ({ title, page: "symptoms.html", id })),
+    ];
+  }
 
   function find(typed) {
-    if (!typed) return { rows: [...probes.keys()], suggestions: [] };
-    const rows = [...new Set([...rowsNamed(typed), ...rowsHolding(typed)])];
-    if (rows.length) return { rows, suggestions: [] };
-    const suggestions = suggestNames(index, typed);
-    return { rows: [...new Set(suggestions.flatMap(rowsNamed))], suggestions };
+    if (!typed) return { rows: [...probes.keys()], topics: [], suggestions: [] };
+    const [named, topics] = [resolveNames(index, typed), topicsOf(typed)];
+    const isName = named.unknown === null;
+    const rows = [...new Set([...(isName ? rowsOf(named) : []), ...rowsHolding(typed)])];
+    if (rows.length || topics.length) return { rows, topics, isName, suggestions: [] };
+    const meant = suggestNames(index, named.unknown);
+    const guessed = meant.flatMap((name) => rowsOf(resolveNames(index, name)));
+    const suggestions = meant.map((name) => ({ name, q: typed.replace(named.unknown, () => name) }));
+    return { rows: [...new Set([...rowsOf(named), ...guessed])], topics, suggestions };
   }
 
   return { find };

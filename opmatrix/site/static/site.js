@@ -42,7 +42,25 @@ function showInstallChoice(form) {
   for (const choice of document.querySelectorAll("[data-choice]")) choice.hidden = choice.dataset.choice !== chosen;
 }
 
+// Several pickers on a page show the same release. It lives in the address, so that Back keeps it.
+function showRelease(release) {
+  for (const picker of document.querySelectorAll("select.release")) picker.value = release;
+  for (const part of document.querySelectorAll("[data-on]")) part.hidden = !part.dataset.on.split(" ").includes(release);
+}
+
+function pickRelease({ target: picker }) {
+  const top = picker.getBoundingClientRect().top;
+  showRelease(picker.value);
+  scrollBy(0, picker.getBoundingClientRect().top - top);
+  history.replaceState(null, "", `?release=${picker.value}${location.hash}`);
+}
+
 document.addEventListener("DOMContentLoaded", () => {
+  const pickers = document.querySelectorAll("select.release");
+  // A stack's id begins with its release.
+  const [release] = (new URLSearchParams(location.search).get("release") ?? "").split("-");
+  for (const picker of pickers) picker.addEventListener("change", pickRelease);
+  if ([...(pickers[0]?.options ?? [])].some((option) => option.value === release)) showRelease(release);
   document.querySelectorAll(".copyable").forEach(addCopyButton);
   document.querySelector("form.compare")?.addEventListener("submit", openComparison);
   const install = document.querySelector("form.install");
@@ -54,5 +72,5 @@ document.addEventListener("DOMContentLoaded", () => {
     if (Date.now() >= Date.parse(warning.dataset.staleFrom)) warning.hidden = false;
   }
   // Where a table is too wide, start at the newest release.
-  for (const frame of document.querySelectorAll(".scroll.newest-first")) frame.scrollLeft = frame.scrollWidth;
+  for (const frame of document.querySelectorAll(".scroll.newest-last")) frame.scrollLeft = frame.scrollWidth;
 });

@@ -7,14 +7,16 @@ import functools
 import gzip
 import io
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from opmatrix.analysis.grades import Cell
+from opmatrix.analysis.cells import Cell
 from opmatrix.analysis.known_issues import issues_for_probe
+from opmatrix.analysis.rule import SEVERITY, Ruling
+from opmatrix.analysis.summary import Summary
 from opmatrix.answers.pairs import pairs
-from opmatrix.model import Result
-from opmatrix.site.matrix.facts import Shown
+from opmatrix.model import VERDICTS, Reason, Result
 from opmatrix.site.output import File
+from opmatrix.site.survey.reading import Record
 
 MATRIX_FIELDS = {
     "probe": "The probe's id, such as ops/MatMul.",
@@ -25,8 +27,10 @@ MATRIX_FIELDS = {
     "culprit": "The op that lacks a kernel, or whose kernel is at fault.",
     "mixed": "Whether other cases have a better verdict.",
     "known_issues": "The ids of the public reports that are open on this release.",
-    "ordinary_status": "What the matrix shows: the ordinary call's status, or fail for a proven bug.",
-    "faults": "The ids of the proven bugs that make it fail on this release.",
+    "ordinary_status": "The status of ordinary use.",
+    "faults": "The ids of the faults behind its failing cases on this stack.",
+    "verdict": "The verdict of ordinary use, such as right, not checked, CPU, wrong values or stops.",
+    "cell": "The cell's words in full, with its exceptions.",
 }
 RESULT_FIELDS = {
     "probe": "The probe's id.",
@@ -48,6 +52,8 @@ RESULT_FIELDS = {
     "last_seen": "When the verdict was last confirmed, in UTC.",
     "workaround": "Whether the variant shows a way round a failure. Such a case counts towards no status.",
     "metalfix": "The status of a failing case when it was run again with metalfix, if it was.",
+    "verdict": "The verdict of the case on this stack. Other evidence than this row's may have decided it.",
+    "decides": "Whether this row gives that verdict. Exactly one row of each case and stack does.",
 }
 _MESSAGE_LENGTH = 200
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
@@ -112,9 +118,9 @@ class Downloads:
         self._matrix = _Table(MATRIX_FIELDS, 1, 3, compressed=False)
         self._results = _Table(RESULT_FIELDS, 4, 9, compressed=True)
 
-    def add(
-        self, probe: str, run: Sequence[Result], cells: Mapping[str, Cell], shown: Mapping[str, Shown]
-    ) -> None:
+    def add(self, record: Record) -> None:
+        probe, summary = record.info.id, record.summary
+
         @functools.cache
         def reports(metal: str) -> tuple[str, ...]:
             return tuple(issue.id for issue in issues_for_probe(probe, metal))
@@ -123,17 +129,19 @@ class Downloads:
             (
                 (probe,),
                 (stack, cell.evidence),
-                _cell_part(cell, reports(cell.worst.setting.metal), shown[stack]),
+                _cell_part(cell, reports(cell.lead.result.setting.metal), summary),
             )
-            for stack, cell in cells.items()
+            for stack, cell in summary.cells.items()
         )
-        settings = {id(result.setting): result.setting for result in run}
         where = {
-            key: (s.stack, s.metal, s.tensorflow, str(s.host), s.evidence) for key, s in settings.items()
+            id(s): ((s.stack, s.metal, s.tensorflow, str(s.host), s.evidence), reports(s.metal))
+            for s in record.versions
         }
+        rulings = {(ruling.result.setting.stack, ruling.result.case): ruling for ruling in summary.rulings}
         self._results.extend(
-            (result.case, where[id(result.setting)], _outcome_part(result, reports(result.setting.metal)))
-            for result in run
+            (result.case, setting, _outcome_part(result, open_reports, rulings[setting[0], result.case]))
+            for result in record.run
+            for setting, open_reports in [where[id(result.setting)]]
         )
 
     def files(self) -> Iterator[File]:
@@ -142,17 +150,26 @@ class Downloads:
         yield "data/pairs.json", json.dumps([pair.as_json() for pair in pairs()]).encode()
 
 
-def _cell_part(cell: Cell, reports: tuple[str, ...], shown: Shown) -> tuple[object, ...]:
-    outcome = cell.worst.outcome
-    return cell.status, outcome.reason, outcome.culprit, cell.mixed, reports, shown.status, shown.faults
+def _cell_part(cell: Cell, reports: tuple[str, ...], summary: Summary) -> tuple[object, ...]:
+    judged = [ruling for ruling in cell.rulings if ruling.result.outcome.status in VERDICTS] or cell.rulings
+    worst = min(judged, key=lambda ruling: SEVERITY[ruling.verdict])
+    outcome = worst.result.outcome
+    statuses = {
+        one.result.outcome.status for one in judged if one.result.outcome.reason != Reason.INPUT_PIPELINE
+    }
+    faults = tuple({fault.id: None for failure in cell.failures for fault in summary.faults_of(failure)})
+    return (
+        worst.status, outcome.reason, outcome.culprit, len(statuses) > 1, reports, cell.lead.status, faults,
+        cell.verdict, cell.label,
+    )  # fmt: skip
 
 
-def _outcome_part(result: Result, reports: tuple[str, ...]) -> tuple[object, ...]:
+def _outcome_part(result: Result, reports: tuple[str, ...], ruling: Ruling) -> tuple[object, ...]:
     outcome = result.outcome
     return (
         outcome.status, outcome.reason, outcome.culprit, outcome.cpu_ops, reports, outcome.flaky,
         outcome.message[:_MESSAGE_LENGTH], result.last_seen, result.is_workaround,
-        outcome.metalfix and outcome.metalfix.status,
+        outcome.metalfix and outcome.metalfix.status, ruling.verdict, ruling.result is result,
     )  # fmt: skip
 
 

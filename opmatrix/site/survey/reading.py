@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from operator import attrgetter
 
 from opmatrix.analysis.declared import declared_results
-from opmatrix.analysis.grades import trusted
+from opmatrix.analysis.regressions import Regression, open_in
 from opmatrix.analysis.releases import release_order
-from opmatrix.model import ProbeInfo, Result, Setting, Workaround
+from opmatrix.analysis.summary import Summary, merged_info
+from opmatrix.model import ProbeInfo, Result, Setting
 from opmatrix.stacks.catalog import Stack
 from opmatrix.store.reader import Results
+from opmatrix.store.record import ProbeRecord
 from opmatrix.store.scrub import scrub_paths
-from opmatrix.store.timeline import latest, transitions
 
 _BATCH = 200
 
@@ -23,36 +23,22 @@ _BATCH = 200
 class Record:
     """All that is known of one probe."""
 
-    # As the newest stack saw it.
     info: ProbeInfo
     # Current results, oldest release first; then those that a later run replaced.
     run: list[Result] = field(default_factory=list)
     ended: list[Result] = field(default_factory=list)
     declared: list[Result] = field(default_factory=list)
-    # The probe as each setting last saw it, by stack and hash: its script differs between versions of Keras.
-    versions: dict[tuple[str, str], ProbeInfo] = field(default_factory=dict)
+    # The probe as each setting last saw it: its scripts differ between versions of Keras.
+    versions: dict[Setting, ProbeInfo] = field(default_factory=dict)
+    regressions: list[Regression] = field(default_factory=list)
     first_seen: str = ""
-    # Its id in the store, if that held a home folder.
-    stored_as: str | None = None
-
-    @property
-    def results(self) -> list[Result]:
-        return self.run + self.declared
 
     @cached_property
-    def counted(self) -> list[Result]:
-        """The results that decide its status, without what a virtual GPU cannot show."""
-        return [trusted(result) for result in self.results if not result.is_workaround]
+    def summary(self) -> Summary:
+        return Summary(self.run + self.declared, self.info.workarounds)
 
-    @property
-    def workarounds(self) -> tuple[Workaround, ...]:
-        """Those of every stack, since an old Keras may have one that the newest lacks."""
-        return tuple(
-            {one.variant: one for info in self.versions.values() for one in info.workarounds}.values()
-        )
-
-    def snippet(self, result: Result) -> str | None:
-        info = self.versions.get((result.setting.stack, result.probe_hash))
+    def script(self, result: Result) -> str | None:
+        info = self.versions.get(result.setting)
         return info.snippet(result.case) if info else None
 
 
@@ -63,13 +49,11 @@ def columns_of(settings: Sequence[Setting], catalog: Sequence[Stack]) -> list[St
     return [stacks[name] for name in sorted(stacks, key=release_order)]
 
 
-def stored_records(results: Results, catalog: Sequence[Stack]) -> Iterator[Record]:
-    infos = results.probes()
-    ids, taken = list(infos), set(infos)
+def stored_records(store: Results, catalog: Sequence[Stack]) -> Iterator[Record]:
+    taken = store.probe_ids()
+    ids = sorted(taken)
     for start in range(0, len(ids), _BATCH):
-        batch = {probe: Record(infos.pop(probe)) for probe in ids[start : start + _BATCH]}
-        _fill(batch, results)
-        for record in batch.values():
+        for record in _read(ids[start : start + _BATCH], store):
             _scrub_names(record, taken)
             record.declared = declared_results(record.info.id, record.run, catalog)
             yield record
@@ -80,17 +64,21 @@ def declared_record(op: str, catalog: Sequence[Stack]) -> Record:
     return Record(ProbeInfo(f"ops/{op}", ""), declared=declared_results(f"ops/{op}", [], catalog))
 
 
-def _fill(batch: dict[str, Record], results: Results) -> None:
-    for setting in results.settings():
-        for sheets in results.sheets_by_probe(setting, batch):
-            newest = latest(sheets)
-            record = batch[newest.probe]
-            ended, current = transitions(sheets, setting)
-            record.ended += ended
-            record.run += sorted(current, key=attrgetter("case"))
-            record.first_seen = min(record.first_seen or newest.seen[0], *(one.seen[0] for one in sheets))
-            if current and (version := (setting.stack, newest.hash)) not in record.versions:
-                record.versions[version] = newest.info()
+def _read(probes: Sequence[str], store: Results) -> Iterator[Record]:
+    batch: dict[str, list[ProbeRecord]] = {probe: [] for probe in probes}
+    for setting in store.settings():
+        for stored in store.records(setting, probes):
+            batch[stored.probe].append(stored)
+    for parts in batch.values():
+        if versions := {part.setting: part.info for part in parts if part.info}:
+            yield Record(
+                merged_info(list(versions.values())),
+                run=[result for part in parts for result in part.current],
+                ended=[result for part in parts for result in part.ended],
+                versions=versions,
+                regressions=open_in(parts),
+                first_seen=min(part.first_seen for part in parts),
+            )
 
 
 def _scrub_names(record: Record, taken: set[str]) -> None:
@@ -101,9 +89,12 @@ def _scrub_names(record: Record, taken: set[str]) -> None:
         while probe in taken:
             probe += "'"
         taken.add(probe)
-        record.stored_as = record.info.id
-        for results in (record.run, record.ended):
-            results[:] = [replace(result, case=result.case._replace(probe=probe)) for result in results]
+
+        def renamed(results: Iterable[Result]) -> list[Result]:
+            return [replace(result, case=result.case._replace(probe=probe)) for result in results]
+
+        record.run, record.ended = renamed(record.run), renamed(record.ended)
+        record.regressions = [Regression(*renamed(one)) for one in record.regressions]
     apis, ordinary = (
         tuple(map(scrub_paths, names)) for names in (record.info.apis, record.info.ordinary_apis)
     )
