@@ -72,6 +72,19 @@ def test_every_field_is_as_that_version_read_it(files, way):
     assert ((files / "matrix.sqlite").read_bytes() == before) == (way != "migrated")
 
 
+def test_an_old_database_is_read_without_a_cache_and_again_after_it_has_changed(files, tmp_path, monkeypatch):
+    database = files / "matrix.sqlite"
+    expected = current(database)
+    with closing(sqlite3.connect(database)) as older_opmatrix:
+        with older_opmatrix:
+            older_opmatrix.execute("DELETE FROM sheets WHERE probe = 'workloads/own'")
+        # The change is still in the write-ahead log.
+        assert current(database) == [one for one in expected if one.case.probe != "workloads/own"] != expected
+    (tmp_path / "in the way").touch()
+    monkeypatch.setenv("OPMATRIX_CACHE", str(tmp_path / "in the way"))
+    assert len(current(database)) == len(expected) - 1
+
+
 def test_a_migrated_database_has_the_flat_view_and_adds_nothing_to_its_own_bundle(files):
     database = files / "matrix.sqlite"
     cases = sorted(result.case for result in current(database))
