@@ -50,11 +50,10 @@ def related_faults(probe: str, results: Iterable[Result]) -> list[Fault]:
 
 def releases_source() -> str:
     """The text that opmatrix/faults/releases.py should have."""
-    from opmatrix.paths import shipped_results
-    from opmatrix.store.reader import Location
+    from opmatrix.store.reader import open_shipped_results
     from opmatrix.wheels.tables import releases
 
-    with Location(shipped_results(), None).open() as store:
+    with open_shipped_results() as store:
         results = store.current([fault.probe for fault in FAULTS])
     rows = []
     for fault in FAULTS:

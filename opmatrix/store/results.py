@@ -164,12 +164,6 @@ class Results:
         for dated in self._in_order:
             yield dated, [sheet for sheets in self.histories(dated.setting) for sheet in sheets]
 
-    def sheets_by_probe(self, setting: Setting, probes: Collection[str] | None = None) -> list[list[Sheet]]:
-        return self.histories(setting, probes)
-
-    def last_sheets(self, setting: Setting, probes: Collection[str]) -> Iterator[Sheet]:
-        return map(latest, self.histories(setting, probes))
-
     @cached_property
     def _by_place(self) -> dict[Place, list[_Holder]]:
         found: dict[Place, list[_Holder]] = {}

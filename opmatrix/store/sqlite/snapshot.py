@@ -6,7 +6,6 @@ import json
 import sqlite3
 import weakref
 from collections.abc import Collection, Sequence
-from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -117,14 +116,6 @@ class Snapshot:
         # Text from a command line may hold lone surrogates, which SQLite refuses and no id has.
         wanted = (probe for probe in set(probes) if probe.isascii() or probe.isprintable())
         return [sheet_from_row(row) for probe in wanted for row in self._select(query, setting_id, probe)]
-
-    def copy_to(self, target: Path) -> None:
-        """Writes the database as it is seen here, without what a run has added since it was opened."""
-        try:
-            with closing(sqlite3.connect(target)) as copy:
-                self._connection.backup(copy)
-        except sqlite3.Error as error:
-            raise explained(error, target) from error
 
     def _select(self, query: str, *values: object) -> list[Any]:
         try:
