@@ -21,6 +21,7 @@ from tests.store.samples import (
     FALLBACK,
     M4,
     PASS,
+    SIMULATED,
     case,
     current,
     day,
@@ -76,10 +77,10 @@ def test_a_pass_of_an_older_format_stands_unless_its_probe_proves_mistaken(db, e
 def test_an_imported_error_does_not_hand_a_measured_failure_to_the_simulation(db, tmp_path, monkeypatch):
     wrong = Outcome("fail", "wrong-result")
     monkeypatch.chdir(tmp_path)
-    for number, outcome in [(1, wrong), (2, ERROR)]:
-        bundle = exported(record(tmp_path / f"{number}.sqlite", number, outcome))
-        import_bundles([bundle], Path("reports/matrix.sqlite"))
-    found = api.query("ops/Abs", stacks=["1.2.0"], status="fail")
+    for number, host, outcome in [(1, SIMULATED, PASS), (2, M4, wrong), (3, M4, ERROR)]:
+        database = record(tmp_path / f"{number}.sqlite", number, outcome, "workloads/p", setting(host=host))
+        import_bundles([exported(database)], Path("reports/matrix.sqlite"))
+    found = api.query("workloads/p", stacks=["1.2.0"], status="fail")
     assert [(one.setting.evidence, one.outcome) for one in found] == [("measured", wrong)]
 
 
