@@ -1,11 +1,12 @@
-"""Compare a finished run with a baseline, and a Mac's run with what Linux predicted."""
+"""Compare a finished run with a baseline or with earlier runs, and a Mac's run with what Linux predicted."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from opmatrix.analysis.changes import agreement, compare, surprises
+from opmatrix.analysis.changes import agreement, surprises
+from opmatrix.analysis.regressions import open_regressions
 from opmatrix.harness.recorder import Baseline, Recorder
 from opmatrix.model import Evidence, Result
 from opmatrix.stacks.catalog import Stack
@@ -23,8 +24,17 @@ def read_baseline(bundle: Path | None, stacks: Sequence[Stack]) -> Baseline:
 
 def compare_with_baseline(recorder: Recorder) -> None:
     if recorder.options.baseline:
-        before = [result for of_probe in recorder.baseline.values() for result in of_probe]
-        recorder.summary.changes = compare(before, recorder.selected_results())
+        recorder.summary.changes = recorder.changes(recorder.selected_results())
+
+
+def compare_with_history(recorder: Recorder) -> None:
+    """Without a baseline, note which of the probes that ran are worse than they once were in the database."""
+    if recorder.summary.database and recorder.plan.items and not recorder.options.baseline:
+        settings = [workload.setting for workload in recorder.workloads.values()]
+        with open_results(recorder.summary.database) as results:
+            probes = {item.probe for item in recorder.plan.items}
+            found = open_regressions(results, probes, recorder.workloads)
+        recorder.summary.open_regressions = [each for each in found if each.after.setting in settings]
 
 
 def compare_with_predictions(recorder: Recorder) -> None:

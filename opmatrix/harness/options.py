@@ -54,6 +54,10 @@ class RunOptions:
     stop_after: float | None = None
     # Run whatever is selected, show every case, and store nothing.
     trial: bool = False
+    # The packages, requirements files and environment that the probes in `probes` get.
+    requirements: Sequence[str] = ()
+    requirement_files: Sequence[Path] = ()
+    python: Path | None = None
 
     def __post_init__(self) -> None:
         if self.isolate not in ISOLATIONS:
@@ -75,8 +79,20 @@ class RunOptions:
         for folder in self.probes:
             if not folder.is_dir():
                 raise InputError(f"--probes {folder} is not a folder")
+        if self.has_additions and not self.probes:
+            raise InputError(
+                "--with, --with-requirements and --python are for your own probes; add --probes DIR"
+            )
+        if self.has_additions and any(spec.rpartition("*")[2] != "popen" for spec in self.gateways):
+            raise InputError(
+                "--with, --with-requirements and --python hold on this machine only; leave out --tx"
+            )
         if self.junit is not None and self.junit.is_dir():
             raise InputError(f"--junit-xml {self.junit} is a folder, not a file")
+
+    @property
+    def has_additions(self) -> bool:
+        return bool(self.requirements or self.requirement_files or self.python)
 
     @property
     def stores(self) -> bool:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from opmatrix.analysis.changes import Change, compare, describe
+from opmatrix.analysis.changes import Changes, compare, describe
+from opmatrix.analysis.releases import version_numbers
 from opmatrix.errors import EnvironmentBroken
 from opmatrix.harness.options import RunOptions
 from opmatrix.harness.planning.result_cache import ResultCache
@@ -30,10 +31,11 @@ class Recorder:
         baseline: Baseline,
         cache: ResultCache,
         progress: ProgressDisplay,
+        caveats: Mapping[str, str],
     ) -> None:
         self.options, self.plan, self.baseline, self.progress = options, plan, baseline, progress
         self.workloads = {workload.setting.stack: workload for workload in workloads}
-        self._cache = cache
+        self._cache, self._caveats = cache, caveats
         self._rechecked = {stack: self._outcomes_to_recheck(each) for stack, each in self.workloads.items()}
         self.summary = RunSummary(
             {stack: _stack_summary(each) for stack, each in self.workloads.items()},
@@ -58,6 +60,8 @@ class Recorder:
         else:
             earlier = self._rechecked[item.stack]
             outcomes = {case: _rechecked(new, earlier.get(case)) for case, new in delivery.outcomes.items()}
+            if self.plan.has_own_runtime(item) and (caveat := self._caveats.get(item.stack)):
+                outcomes = {case: _noted(outcome, caveat) for case, outcome in outcomes.items()}
             self._cache.record(workload.setting, workload.infos[item.probe], outcomes)
             summary.outcomes.update(outcomes)
         self.progress.advance(item)
@@ -91,12 +95,21 @@ class Recorder:
         fresh = [result for item in self.plan.items for result in self.fresh_results(item)]
         return fresh + [result for each in self.workloads.values() for result in self.earlier_results(each)]
 
-    def regressions(self, item: Item, results: list[Result]) -> list[Change]:
-        return compare(self.baseline.get((item.stack, item.probe), ()), results).regressed
+    def changes(self, results: Sequence[Result]) -> Changes:
+        """Against the baseline's result for the same chip: on this macOS, or else on the last before it."""
+        before = []
+        for stack, probe in dict.fromkeys((each.setting.stack, each.case.probe) for each in results):
+            now = version_numbers(self.workloads[stack].setting.host.macos)
+            before += [each for each in self.baseline.get((stack, probe), ()) if _macos(each) <= now]
+        return compare(sorted(before, key=_macos), results, across="macos")
 
     def _outcomes_to_recheck(self, workload: Workload) -> Mapping[Case, Outcome]:
         probes = [item.probe for item in workload.current] if self.options.sample else []
         return {result.case: result.outcome for result in self._cache.stored(workload.setting, probes)}
+
+
+def _macos(result: Result) -> tuple[int, ...]:
+    return version_numbers(result.setting.host.macos)
 
 
 def _stack_summary(workload: Workload) -> StackSummary:
@@ -112,5 +125,8 @@ def _rechecked(new: Outcome, earlier: Outcome | None) -> Outcome:
         return new
     if (earlier.status, earlier.reason) == (new.status, new.reason):
         return new
-    note = f"An earlier run gave {describe(earlier)}."
-    return replace(new, flaky=True, message=f"{new.message}\n{note}".strip())
+    return _noted(replace(new, flaky=True), f"An earlier run gave {describe(earlier)}.")
+
+
+def _noted(outcome: Outcome, note: str) -> Outcome:
+    return replace(outcome, message=f"{outcome.message}\n{note}".strip())

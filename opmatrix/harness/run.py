@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import time
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
-from opmatrix.harness.comparisons import compare_with_baseline, compare_with_predictions, read_baseline
+from opmatrix.harness.comparisons import (
+    compare_with_baseline,
+    compare_with_history,
+    compare_with_predictions,
+    read_baseline,
+)
 from opmatrix.harness.options import RunOptions
 from opmatrix.harness.planning.manifest import list_probes
+from opmatrix.harness.planning.own_environments import OwnEnvironments
 from opmatrix.harness.planning.result_cache import ResultCache
 from opmatrix.harness.planning.workload import choose_stacks, make_plan, select_probes
 from opmatrix.harness.process.machine import kept_awake
@@ -47,24 +53,26 @@ def run(options: RunOptions) -> RunSummary:
     return recorder.summary
 
 
-@contextlib.contextmanager
+@contextmanager
 def run_steps(options: RunOptions, progress: ProgressDisplay) -> Iterator[Recorder]:
     """Every step of a run but one: at the `yield`, pytest runs the plan and feeds the recorder."""
     started = time.time()
     show_messages()
-    stacks = choose_stacks(options)
+    environments = OwnEnvironments(options)
+    stacks = choose_stacks(options, environments.additions)
     baseline = read_baseline(options.baseline, stacks)
     shared_machines = check_machines(options, stacks)
-    with kept_awake(), contextlib.closing(ResultCache(options)) as cache, contextlib.closing(progress):
-        manifests = list_probes(stacks, options)
+    with kept_awake(), closing(environments), closing(ResultCache(options)) as cache, closing(progress):
+        manifests = list_probes(stacks, options, environments)
         workloads = select_probes(manifests, options, cache)
-        plan = make_plan(workloads, options, shared_machines, started)
-        recorder = Recorder(options, plan, workloads, baseline, cache, progress)
+        plan = make_plan(workloads, options, shared_machines, started, environments.runtimes)
+        recorder = Recorder(options, plan, workloads, baseline, cache, progress, environments.caveats)
         yield recorder
         recorder.store_stack_errors()
         if not recorder.summary.interrupted:
             recorder.store_excuses()
             compare_with_baseline(recorder)
+            compare_with_history(recorder)
             compare_with_predictions(recorder)
     recorder.summary.seconds = time.time() - started
 
@@ -89,7 +97,7 @@ def _run_pytest(recorder: Recorder) -> None:
     plugin.raise_unless_finished()
 
 
-@contextlib.contextmanager
+@contextmanager
 def _without_pytest_variables() -> Iterator[None]:
     """PYTHONSAFEPATH keeps modules in the working directory out of the nodes."""
     saved = dict(os.environ)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from opmatrix.analysis.changes import Agreement, Change, Changes
+from opmatrix.analysis.regressions import Regression
 from opmatrix.errors import EnvironmentBroken
 from opmatrix.model import Case, Outcome, Reason, Setting
 
@@ -51,6 +52,7 @@ class RunSummary:
     # The measured cases that differ from their best prediction.
     surprises: Sequence[Change] = ()
     quick: bool = False
+    open_regressions: Sequence[Regression] = ()
     trial: bool = False
     # The ids of the probes that came from the user's folders.
     own_probes: Collection[str] = ()

@@ -33,6 +33,7 @@ def summary_text(summary: RunSummary) -> str:
         *map(_stack_error, summary.broken_stacks),
         [f"Cannot import {file}: {_last_line(error)}" for file, error in summary.broken_files.items()],
         _changes(summary.changes) if summary.changes else [],
+        _listing("Worse than in an earlier run", summary.open_regressions),
         _metalfix(summary),
         _evidence(summary),
         _surprises(summary),
@@ -93,11 +94,18 @@ def _stack_error(stack: StackSummary) -> Iterator[str]:
 
 def _changes(changes: Changes) -> Iterator[str]:
     if not changes.compared:
-        yield "The baseline has none of these cases for this stack, host and evidence: nothing was compared."
+        yield "The baseline has none of these cases for this stack, chip and evidence: nothing was compared."
         return
     yield f"Against the baseline: {changes.compared:,} cases compared, {len(changes.regressed):,} regressed."
+    hosts = dict.fromkeys(
+        (pair.before.setting.host.macos, pair.after.setting.host.macos) for pair in changes.pairs
+    )
+    for was, now in hosts:
+        if was != now:
+            yield f"Where it has no result for macOS {now}, its result for macOS {was} was used."
     yield from _listing("Regressed", changes.regressed, None)
     yield from _listing("Fixed", changes.fixed)
+    yield from _listing("Gave wrong values, and now stops", changes.louder)
     yield from _listing("Changed, but flaky", changes.flaky)
     yield from _listing("Changed, but so did the probe", changes.probe_changed)
     yield from _listing("Had a verdict, and now has none", changes.lost)

@@ -235,3 +235,31 @@ def test_an_unknown_version_lists_the_known_ones(tmp_path):
     assert "0.5.1" in done.stderr
     assert "1.2.0" in done.stderr
     assert not (tmp_path / "db").exists()
+
+
+def test_a_baseline_of_the_previous_macos_shows_what_the_update_broke(plain_db, tmp_path, no_processes):
+    with open_results(plain_db) as results:
+        (setting,), info = results.settings(), results.probes()[TANH.probe]
+    with Database(tmp_path / "base") as database:
+        for macos, outcome in {
+            "13.1": Outcome("fail", "xla"),
+            "14.2": Outcome("pass"),
+            "99": Outcome("fail", "xla"),
+        }.items():
+            database.record(replace(setting, host=replace(setting.host, macos=macos)), info, {TANH: outcome})
+    export_results(tmp_path / "base.gz", tmp_path / "base")
+    summary = run_here(plain_db, baseline=tmp_path / "base.gz")
+    assert (summary.exit_status, summary.changes.compared) == (1, 1)
+    assert f"after the update from macOS 14.2 to {setting.host.macos}" in summary_text(summary)
+
+
+def test_a_run_names_what_is_worse_than_on_the_previous_macos(plain_run, tmp_path):
+    with open_results(plain_run.database) as results:
+        (setting,), info = results.settings(), results.probes()[TANH.probe]
+    with Database(tmp_path / "db", now="2020-01-01T00:00:00Z") as database:
+        database.record(
+            replace(setting, host=replace(setting.host, macos="14.2")), info, {TANH: Outcome("pass")}
+        )
+    text = summary_text(run_here(tmp_path / "db", keyword="plain-tanh"))
+    assert f"Worse than in an earlier run (1):\n  {' '.join(TANH)} on {STACK}: pass -> fallback" in text
+    assert "after the update from macOS 14.2" in text

@@ -33,6 +33,19 @@ def command(
     no_catalogue: Annotated[
         bool, typer.Option("--no-catalogue", help="Leave out the shipped probes, and run only --probes.")
     ] = False,
+    requirements: Annotated[
+        Optional[list[str]],
+        typer.Option("--with", metavar="REQ", help="Give your own probes a package or a project folder."),
+    ] = None,
+    requirement_files: Annotated[
+        Optional[list[Path]],
+        typer.Option(
+            "--with-requirements", metavar="FILE", help="Give them the packages that this file lists."
+        ),
+    ] = None,
+    python: Annotated[
+        Optional[Path], typer.Option(metavar="PATH", help="Run them in this environment, with its versions.")
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Run also what has a current result.")] = False,
     sample: Annotated[
         Optional[int], typer.Option(metavar="N", help="Re-check N probes of each stack, other ones each day.")
@@ -105,6 +118,9 @@ def command(
         everything=everything,
         stop_after=stop_after,
         trial=trial,
+        requirements=requirements or (),
+        requirement_files=requirement_files or (),
+        python=python,
     )
     summary = run(options)
     print(summary_text(summary))

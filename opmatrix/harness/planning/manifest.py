@@ -10,13 +10,14 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from opmatrix.files import replacing
 from opmatrix.harness.options import RunOptions
 from opmatrix.harness.planning.digests import LISTING_CODE, catalogue_file_digest, code_digest, probes_digest
+from opmatrix.harness.planning.own_environments import OwnEnvironments
 from opmatrix.harness.process.evidence import StackBroken, derive_evidence
 from opmatrix.harness.process.limits import default_memory, parallel_capacity
 from opmatrix.harness.process.plan import Item, is_catalogue
@@ -45,16 +46,27 @@ class Manifest:
     broken_files: Mapping[Path, str]
 
 
-def list_probes(stacks: Sequence[Stack], options: RunOptions) -> dict[Stack, Manifest | StackBroken]:
+def list_probes(
+    stacks: Sequence[Stack], options: RunOptions, environments: OwnEnvironments
+) -> dict[Stack, Manifest | StackBroken]:
     """Each stack's manifest, or why it has none. Stacks are built side by side where that is needed."""
-    manifests = Manifests(options.folders)
+    cancelled = threading.Event()
+    # Listed apart, since the catalogue takes longest, seldom changes and gets no additions.
+    catalogue = [folder for folder in options.folders if is_catalogue(folder)]
+    own = options.folders[len(catalogue) :]
+    lists = [Manifests(folders, cancelled) for folders in (catalogue, own) if folders]
+
+    def listed(manifests: Manifests, stack: Stack) -> Manifest:
+        has_additions = options.has_additions and manifests.folders == own
+        if not has_additions and (manifest := manifests.cached(stack)):
+            return manifest
+        whose = "your probes" if manifests.folders == own else "its cases"
+        log.info("Preparing stack %s (TensorFlow %s) and listing %s", stack.id, stack.tensorflow, whose)
+        return manifests.build(stack, environments.build(stack) if has_additions else None)
 
     def load(stack: Stack) -> Manifest | StackBroken:
-        if manifest := manifests.cached(stack):
-            return manifest
-        log.info("Preparing stack %s (TensorFlow %s) and listing its cases", stack.id, stack.tensorflow)
         try:
-            return manifests.build(stack)
+            return functools.reduce(_followed_by, (listed(manifests, stack) for manifests in lists))
         except StackBroken as error:
             return error
 
@@ -62,18 +74,26 @@ def list_probes(stacks: Sequence[Stack], options: RunOptions) -> dict[Stack, Man
         try:
             return dict(zip(stacks, pool.map(load, stacks)))
         finally:
-            manifests.cancelled.set()
+            cancelled.set()
+
+
+def _followed_by(catalogue: Manifest, own: Manifest) -> Manifest:
+    return replace(
+        catalogue,
+        infos=[*catalogue.infos, *own.infos],
+        items=[*catalogue.items, *(item._replace(folder=item.folder + 1) for item in own.items)],
+        broken_files={**catalogue.broken_files, **own.broken_files},
+    )
 
 
 class Manifests:
-    """The manifests of one list of probe folders."""
+    """The manifests of one list of probe folders. Once `cancelled` is set, `build` gives up."""
 
-    def __init__(self, folders: Sequence[Path]) -> None:
-        self._folders = folders
+    def __init__(self, folders: Sequence[Path], cancelled: threading.Event | None = None) -> None:
+        self.folders = folders
         self._contents = [probes_digest(folder) for folder in folders]
         self._sources = digest(code_digest(LISTING_CODE), *self._contents, *map(is_catalogue, folders))
-        # Set it to make the threads that are inside `build` give up.
-        self.cancelled = threading.Event()
+        self._cancelled = cancelled or threading.Event()
 
     def cached(self, stack: Stack) -> Manifest | None:
         path = self._path(stack)
@@ -87,14 +107,18 @@ class Manifests:
             os.utime(path)
         return self._parse(stack, json.loads(text))
 
-    def build(self, stack: Stack) -> Manifest:
+    def build(self, stack: Stack, own_environment: Runtime | None = None) -> Manifest:
         """Builds the stack and starts its TensorFlow. Raises StackBroken."""
-        runtime = ready_runtime(stack)
+        runtime = own_environment or ready_runtime(stack)
         data = self._ask_worker(runtime)
         data["evidence"] = derive_evidence(data["hello"], stack.metal, runtime.standin_hash).kind
         for entry in (*data["probes"], *data["broken"]):
             entry["file"] = self._locate(Path(entry["file"]))
-        _save(self._path(stack), data)
+        if own_environment:
+            # A setting lists the stack's packages, and the names of the user's are private.
+            data["hello"]["packages"] = {}
+        else:
+            _save(self._path(stack), data)
         return self._parse(stack, data)
 
     def _path(self, stack: Stack) -> Path:
@@ -107,9 +131,9 @@ class Manifests:
         while True:
             with Supervised(default_memory()) as process:
                 out = process.scratch / "manifest.json"
-                command = [*launch_command(runtime, "manifest", self._folders), f"--out={out}"]
+                command = [*launch_command(runtime, "manifest", self.folders), f"--out={out}"]
                 process.start([*command, *(f"--skip={file}" for file in lethal)], runtime.variables)
-                ending = process.watch(START_TIMEOUT, cancelled=self.cancelled)
+                ending = process.watch(START_TIMEOUT, cancelled=self._cancelled)
                 assert ending is not None
                 if ending.returncode == 0 and out.exists():
                     data: dict[str, Any] = json.loads(out.read_bytes())
@@ -123,24 +147,24 @@ class Manifests:
 
     def _locate(self, file: Path) -> tuple[int, str]:
         """By folder number and relative path, which hold in another checkout and on another machine."""
-        index = next(index for index, folder in enumerate(self._folders) if folder in file.parents)
-        return index, str(file.relative_to(self._folders[index]))
+        index = next(index for index, folder in enumerate(self.folders) if folder in file.parents)
+        return index, str(file.relative_to(self.folders[index]))
 
     def _parse(self, stack: Stack, data: Mapping[str, Any]) -> Manifest:
         @functools.cache
         def files_digest(folder: int, file: str) -> str:
             # A user's probe may read anything in its folder.
-            path = self._folders[folder]
+            path = self.folders[folder]
             return catalogue_file_digest(path, file) if is_catalogue(path) else self._contents[folder]
 
         infos, items = [], []
         for entry in data["probes"]:
             folder, file = entry["file"]
             fresh = digest(JUDGING_VERSION, files_digest(folder, file), entry["tests"], entry["cases"])
-            infos.append(_info(entry, fresh, is_own=not is_catalogue(self._folders[folder])))
+            infos.append(_info(entry, fresh, is_own=not is_catalogue(self.folders[folder])))
             details = entry["timeout"], entry["cases"], entry["on_request"]
             items.append(Item(stack.id, entry["id"], fresh, folder, file, *details))
-        broken = {self._folders[each["file"][0]] / each["file"][1]: each["error"] for each in data["broken"]}
+        broken = {self.folders[each["file"][0]] / each["file"][1]: each["error"] for each in data["broken"]}
         return Manifest(Evidence(data["evidence"]), data["hello"]["packages"], infos, items, broken)
 
 

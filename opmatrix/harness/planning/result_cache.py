@@ -24,6 +24,7 @@ class ResultCache:
 
     def __init__(self, options: RunOptions) -> None:
         self._limits = options.limits
+        self._has_additions = options.has_additions
         self._metalfix = digest(metalfix_source())
         self._stacks: dict[tuple[str, Evidence], str] = {}
         self._database = Database(options.db) if options.stores else None
@@ -39,6 +40,10 @@ class ResultCache:
             for limited, failed in itertools.product((False, True), repeat=2):
                 found.update(self._database.done(setting, self._fingerprint(setting, limited, failed)))
         return found
+
+    def always_runs(self, info: ProbeInfo) -> bool:
+        """The code that the user adds can change without a trace in any version or hash."""
+        return info.is_own and self._has_additions
 
     def stored(self, setting: Setting, probes: Collection[str]) -> list[Result]:
         if not self._database or not probes:
@@ -62,9 +67,10 @@ class ResultCache:
         failed = any(outcome.status == Status.FAIL for outcome in outcomes.values())
         # The mistake may lie outside the folder, and every run should name it until it is gone.
         has_mistake = info.is_own and any(outcome.reason == Reason.PROBE for outcome in outcomes.values())
+        is_final = not (has_mistake or self.always_runs(info))
         if self._database:
             self._database.record(
-                setting, info, outcomes, "" if has_mistake else self._fingerprint(setting, limited, failed)
+                setting, info, outcomes, self._fingerprint(setting, limited, failed) if is_final else ""
             )
 
     def record_excuses(self, setting: Setting, infos: Iterable[ProbeInfo]) -> None:

@@ -19,8 +19,10 @@ from opmatrix.harness.process.limits import default_workers
 from opmatrix.harness.process.plan import Item, Plan
 from opmatrix.logs import is_verbose
 from opmatrix.model import EMULATED_HOST, Evidence, ProbeInfo, Setting
+from opmatrix.stacks.additions import Additions
 from opmatrix.stacks.catalog import Stack, newest_stack, select_stacks
 from opmatrix.stacks.host import current_host
+from opmatrix.stacks.runtime import Runtime
 from opmatrix.store.reader import open_shipped_results
 
 # Fewer probes than this are over before another TensorFlow has started.
@@ -49,10 +51,13 @@ class Workload:
         return [item for item in self.current if item.probe not in running]
 
 
-def choose_stacks(options: RunOptions) -> Sequence[Stack]:
-    if (options.emulate or options.quick or options.trial) and not (options.metal or options.stacks):
-        return [newest_stack()]
-    return select_stacks(options.metal, options.stacks)
+def choose_stacks(options: RunOptions, additions: Additions) -> Sequence[Stack]:
+    named = select_stacks(options.metal, options.stacks) if options.metal or options.stacks else []
+    if additions:
+        return additions.stacks(named)
+    return named or (
+        [newest_stack()] if options.emulate or options.quick or options.trial else select_stacks()
+    )
 
 
 def select_probes(
@@ -74,7 +79,11 @@ def select_probes(
 
 
 def make_plan(
-    workloads: Sequence[Workload], options: RunOptions, shared_machines: Sequence[str], started: float
+    workloads: Sequence[Workload],
+    options: RunOptions,
+    shared_machines: Sequence[str],
+    started: float,
+    own_runtimes: Mapping[str, Runtime],
 ) -> Plan:
     items = [item for workload in workloads for item in workload.to_run]
     workers = options.workers
@@ -94,6 +103,7 @@ def make_plan(
         emulate=options.emulate,
         deadline=None if options.stop_after is None else started + options.stop_after * 60,
         verbose=is_verbose(),
+        own_runtimes=own_runtimes,
     )
 
 
@@ -130,10 +140,10 @@ def _selector(options: RunOptions) -> Callable[[Item], bool]:
 def _workload(
     setting: Setting, manifest: Manifest, selected: Sequence[Item], options: RunOptions, cache: ResultCache
 ) -> Workload:
-    done = cache.done(setting)
+    done, infos = cache.done(setting), {info.id: info for info in manifest.infos}
 
     def is_current(item: Item) -> bool:
-        return done.get(item.probe) == item.hash
+        return done.get(item.probe) == item.hash and not cache.always_runs(infos[item.probe])
 
     items = [item for item in selected if item.cases]
     excused = [] if options.emulate or options.quick else [item for item in selected if not item.cases]
@@ -148,7 +158,7 @@ def _workload(
     stale = [item for item in items if options.force or options.sample or not is_current(item)]
     return Workload(
         setting,
-        infos={info.id: info for info in manifest.infos},
+        infos=infos,
         to_run=in_running_order(stale, cache.last_seen(setting, [item.probe for item in stale])),
         current=[item for item in items if is_current(item)],
         new_excuses=[item for item in excused if options.force or not is_current(item)],

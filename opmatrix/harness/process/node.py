@@ -17,11 +17,11 @@ _METALFIX_MESSAGE_KEPT = 400
 
 
 class Node:
-    """Holds the workers of one stack at a time. metalfix has its own, so that it cannot affect the other."""
+    """Holds the workers of one environment. metalfix has its own, so that it cannot affect the other."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._supervisors: dict[tuple[str, bool], Supervisor] = {}
+        self._supervisors: dict[tuple[str, bool, bool], Supervisor] = {}
         self._broken_stacks: dict[str, str] = {}
         self._resources = contextlib.ExitStack()
 
@@ -31,7 +31,7 @@ class Node:
         try:
             if self._plan.seconds_left() <= 0:
                 raise OutOfTime
-            plain = self._supervisor(item.stack, metalfix=False)
+            plain = self._supervisor(item, metalfix=False)
             outcomes = plain.run(item, [Case(item.probe, *case) for case in item.cases])
             if not (self._plan.faults or plain.gave_up):
                 outcomes.update(self._with_metalfix(item, outcomes))
@@ -54,22 +54,22 @@ class Node:
         if not failing:
             return {}
         try:
-            again = self._supervisor(item.stack, metalfix=True).run(item, failing)
+            again = self._supervisor(item, metalfix=True).run(item, failing)
         except StackBroken as error:
             # The stack works without metalfix, so its results stand.
             again = dict.fromkeys(failing, Outcome(Status.ERROR, Reason.ENVIRONMENT, message=str(error)))
         return {case: replace(outcomes[case], metalfix=_metalfix_result(again[case])) for case in failing}
 
-    def _supervisor(self, stack_id: str, *, metalfix: bool) -> Supervisor:
-        if (stack_id, False) not in self._supervisors:
+    def _supervisor(self, item: Item, *, metalfix: bool) -> Supervisor:
+        is_own = self._plan.has_own_runtime(item)
+        if (item.stack, is_own, False) not in self._supervisors:
             self.close()
             self._resources.enter_context(kept_awake())
-        if (stack_id, metalfix) not in self._supervisors:
-            supervisor = Supervisor(stack_by_id(stack_id), self._plan, metalfix=metalfix)
-            self._supervisors[stack_id, metalfix] = self._resources.enter_context(
-                contextlib.closing(supervisor)
-            )
-        return self._supervisors[stack_id, metalfix]
+        if (key := (item.stack, is_own, metalfix)) not in self._supervisors:
+            runtime = self._plan.own_runtimes[item.stack] if is_own else None
+            supervisor = Supervisor(stack_by_id(item.stack), self._plan, metalfix=metalfix, runtime=runtime)
+            self._supervisors[key] = self._resources.enter_context(contextlib.closing(supervisor))
+        return self._supervisors[key]
 
 
 def _metalfix_result(again: Outcome) -> MetalfixResult:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from opmatrix.harness.process.limits import Limits
 from opmatrix.model import Case, Outcome
 from opmatrix.paths import shipped_probes
+from opmatrix.stacks.runtime import Runtime
 
 # Stands for the shipped probes, which lie elsewhere on another machine.
 _CATALOGUE = ""
@@ -53,13 +54,21 @@ class Plan:
     # In seconds since the epoch. Items that are not finished by then are left for the next run.
     deadline: float | None = None
     verbose: bool = False
+    # By stack id, where the user's own probes run if that is not the stack itself.
+    own_runtimes: Mapping[str, Runtime] = field(default_factory=dict)
+
+    def has_own_runtime(self, item: Item) -> bool:
+        return item.stack in self.own_runtimes and not is_catalogue(self.folders[item.folder])
 
     def seconds_left(self) -> float:
         return math.inf if self.deadline is None else self.deadline - time.time()
 
     def dumps(self) -> str:
         folders = portable_folders(self.folders)
-        return json.dumps({**vars(self), "folders": folders, "limits": asdict(self.limits)})
+        runtimes = {id: {**vars(each), "python": str(each.python)} for id, each in self.own_runtimes.items()}
+        return json.dumps(
+            {**vars(self), "folders": folders, "limits": asdict(self.limits), "own_runtimes": runtimes}
+        )
 
     @classmethod
     def loads(cls, text: str) -> Plan:
@@ -67,6 +76,10 @@ class Plan:
         fields["items"] = [Item(*item) for item in fields["items"]]
         fields["folders"] = local_folders(fields["folders"])
         fields["limits"] = Limits(**fields["limits"])
+        fields["own_runtimes"] = {
+            id: Runtime(**{**each, "python": Path(each["python"])})
+            for id, each in fields["own_runtimes"].items()
+        }
         return cls(**fields)
 
 

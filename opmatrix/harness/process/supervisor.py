@@ -17,6 +17,7 @@ from opmatrix.harness.process.supervised import Ending
 from opmatrix.harness.process.worker_process import WorkerProcess, ready_runtime
 from opmatrix.model import Case, Evidence, Outcome, Reason, Status
 from opmatrix.stacks.catalog import Stack
+from opmatrix.stacks.runtime import Runtime
 
 _CANARY_FILE = Path(__file__).resolve().parent / "canary" / "canary.py"
 _CANARIES = [Case("workloads/harness-canary", name, "float32", "eager") for name in ("subtract", "multiply")]
@@ -39,11 +40,13 @@ class OutOfTime(Exception):
 class Supervisor:
     """Runs one stack's cases, in at most one live worker. Raises StackBroken to give up on the stack."""
 
-    def __init__(self, stack: Stack, plan: Plan, *, metalfix: bool = False) -> None:
+    def __init__(
+        self, stack: Stack, plan: Plan, *, metalfix: bool = False, runtime: Runtime | None = None
+    ) -> None:
         self.stack = stack
         self._plan = plan
         self._metalfix = metalfix
-        self._runtime = ready_runtime(stack, plan.faults, emulate=plan.emulate)
+        self._runtime = runtime or ready_runtime(stack, plan.faults, emulate=plan.emulate)
         self._alone = socket.gethostname() not in plan.shared_machines
         self._worker: WorkerProcess | None = None
         self._recycle_at = 0

@@ -33,6 +33,10 @@ def ready_runtime(stack: Stack, faults: str = "", *, emulate: bool = False) -> R
     except EnvironmentBroken as error:
         log = error.log[-_LOG_KEPT:] if isinstance(error, BuildFailed) else ""
         raise StackBroken(f"{error}\n{log}".strip()) from error
+    return with_faults(runtime, faults)
+
+
+def with_faults(runtime: Runtime, faults: str) -> Runtime:
     variables = {name: value for name, value in runtime.variables.items() if name != FAULTS_VARIABLE}
     return replace(runtime, variables={**variables, FAULTS_VARIABLE: faults} if faults else variables)
 

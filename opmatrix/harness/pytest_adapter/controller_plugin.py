@@ -150,7 +150,7 @@ class ControllerPlugin:
             *(("case", case_line(result.case, result.outcome)) for result in results),
         ]
         bad = [result for result in results if result.outcome.status in (Status.FAIL, Status.ERROR)]
-        if regressions := self._recorder.regressions(item, results):
+        if regressions := self._recorder.changes(results).regressed:
             report.outcome, report.longrepr = (
                 "failed",
                 "\n".join(f"regressed: {each}" for each in regressions),

@@ -12,7 +12,7 @@ from opmatrix.worker.api import Probe, Variant
 from opmatrix.worker.declare.identity import hash_of_test
 from opmatrix.worker.declare.loader import BrokenProbeFile, Loader, cases_of
 from opmatrix.worker.declare.script import write_script
-from opmatrix.worker.declare.written import is_own, refuse_private_names
+from opmatrix.worker.declare.written import refuse_private_names
 from opmatrix.worker.startup import start_tensorflow
 
 
@@ -44,11 +44,8 @@ def _leaving_a_trace(files: Iterable[Path], skipped: Sequence[Path], trace: Path
 def collect(
     loader: Loader, files: Iterable[Path], on_load: Callable[[Path, Iterable[Probe]], None] | None = None
 ) -> tuple[list[tuple[Probe, Path]], list[dict[str, str]]]:
-    """Every probe with its file, and every file that is at fault.
-
-    A user's probe never replaces one of the catalogue: both are listed, and the controller refuses them.
-    """
-    found: dict[tuple[str, bool], tuple[Probe, Path]] = {}
+    """Every probe with its file, and every file that is at fault."""
+    found: dict[str, tuple[Probe, Path]] = {}
     broken = []
     for file in files:
         try:
@@ -64,10 +61,9 @@ def collect(
             broken.append({"file": str(file), "error": f"{cause}{error}"})
             continue
         for probe in probes.values():
-            key = probe.id, is_own(loader.module_name(file))
-            earlier = found.get(key)
+            earlier = found.get(probe.id)
             if earlier is None or (probe.variants and not earlier[0].variants):
-                found[key] = (probe, file)
+                found[probe.id] = (probe, file)
             elif probe.variants:
                 broken.append({"file": str(file), "error": f"{earlier[1].name} declares {probe.id} already"})
     return list(found.values()), broken
