@@ -18,6 +18,7 @@ OF_ARITHMETIC_KERNELS = (
             op["epsilon"] != old["epsilon"] and op.has_shape_of(old, 0) for old in op.before()
         ),
         ordinary_data=True,
+        remembers=True,
         program="""
             x, scale, offset = tf.reshape([-1.0, 1.0], [2, 1, 1, 1]), tf.ones([1]), tf.zeros([1])
             tf.compat.v1.nn.fused_batch_norm(x, scale, offset, epsilon=0.001)
@@ -57,7 +58,6 @@ OF_ARITHMETIC_KERNELS = (
         message="input must have at least k columns",
         program="result = tf.math.in_top_k([0], [[1.0, 2.0, 3.0]], k=5)",
         right=[1],
-        mend=Mending.REPLACED,
     ),
     Fault(
         id="leaky-relu-steep-slope",

@@ -6,14 +6,51 @@ from opmatrix.faults.launch import Launch
 from opmatrix.faults.record import Fault, Mending
 
 
-def _differs_only_in_the_last_size(op: Launch, old: Launch) -> bool:
-    if op["num_split"] != old["num_split"] or op.value(2) != old.value(2):
-        return False
-    axis = int(op.value(2)[0])
-    return op.value(1)[:-1] == old.value(1)[:-1] and op.size(0, axis) != old.size(0, axis)
+def _starts_of_parts(op: Launch) -> tuple[int, list[float]]:
+    """The axis of a split and the sizes of all its parts but the last, which fix where each part starts."""
+    axis, sizes = int(op.value(2)[0]) % op.rank(0), op.value(1)
+    return axis, [size if size >= 0 else op.size(0, axis) - sum(sizes) - 1 for size in sizes[:-1]]
 
+
+def _differs_only_in_the_last_size(op: Launch, old: Launch) -> bool:
+    axis, starts = _starts_of_parts(op)
+    return (axis, starts) == _starts_of_parts(old) and _last_size(op, axis) != _last_size(old, axis)
+
+
+def _last_size(op: Launch, axis: int) -> float:
+    *others, last = op.value(1)
+    return last if last >= 0 else op.size(0, axis) - sum(others)
+
+
+_SCATTERS = (
+    *(f"ResourceScatter{way}" for way in ("Add", "Sub", "Mul", "Div", "Min", "Max", "Update")),
+    *(f"ResourceScatterNd{way}" for way in ("Add", "Sub", "Min", "Max", "Update")),
+)
 
 OF_ARRAY_KERNELS = (
+    Fault(
+        id="scatter-reuses-index-dtype",
+        title="A scatter into a variable uses the index dtype of an earlier one",
+        trigger="Two scatters of one kind in one process have the same shapes, and one has int32 indices and "
+        "the other int64, as with a plain and a ragged Embedding.",
+        cause="The kernel caches its graph under a key which leaves out the dtype of the indices.",
+        kernels=_SCATTERS,
+        when=lambda op: any(
+            op["Tindices"] != old["Tindices"] and all(op.has_shape_of(old, place) for place in range(3))
+            for old in op.before()
+        ),
+        reason="unsound",
+        certain=False,
+        program="""
+            table = tf.Variable([0.0, 0.0, 0.0])
+            for dtype in (tf.int32, tf.int64):
+                table.scatter_add(tf.IndexedSlices([1.0, 2.0], tf.constant([1, 2], dtype)))
+            result = table.numpy()
+        """,
+        right=[0, 2, 4],
+        mend=Mending.REPLACED,
+        mend_when=lambda op: op["Tindices"] == "int64",
+    ),
     Fault(
         id="split-reuses-last-size",
         title="tf.split uses the last size of an earlier split",
@@ -22,6 +59,7 @@ OF_ARRAY_KERNELS = (
         "place of the last size.",
         kernels=("SplitV",),
         when=lambda op: any(_differs_only_in_the_last_size(op, old) for old in op.before()),
+        remembers=True,
         certain=False,
         program="""
             tf.split(tf.ones([3]), [2, 1])

@@ -67,7 +67,8 @@ OF_THE_GRAPH_PASS = (
         signs=("learns-badly",),
         kernels=("ResourceApplyAdagradV2",),
         written=("AssignAddVariableOp", "AssignSubVariableOp"),
-        when=lambda op: op.fused and any(op.value(3)),
+        # Below this share of the accumulator, the difference is lost in rounding.
+        when=lambda op: op.fused and op.value(3)[0] > 2e-4 * min(op.value(1)),
         program=f"{_ADAGRAD}\n    update(tf.constant([1.0]))\n    result = weight.numpy()",
         right=[-0.5],
         mend=Mending.PASS_OFF,

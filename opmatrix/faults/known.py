@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import functools
 
 from opmatrix.faults.arithmetic import OF_ARITHMETIC_KERNELS
@@ -31,3 +32,7 @@ def by_kernel(op: str) -> tuple[Fault, ...]:
 
 def fault_by_id(name: str) -> Fault:
     return next(fault for fault in FAULTS if fault.id == name)
+
+
+# A predicate cannot be pickled.
+copyreg.pickle(Fault, lambda fault: (fault_by_id, (fault.id,)))

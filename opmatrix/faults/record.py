@@ -36,7 +36,7 @@ class Mending(enum.Enum):
     CPU = "metalfix runs the op on the CPU where the trigger holds."
     PASS_OFF = "metalfix switches off Apple's graph pass."
     REPLACED = "metalfix computes the same result in another way, on the GPU."
-    RAISES = "metalfix cannot mend this, so it stops the program and names the release to upgrade to."
+    STEPWISE = "metalfix computes the layer step by step from ordinary ops, which is slower."
     NONE = "metalfix does not mend this."
 
 
@@ -59,6 +59,8 @@ class Fault:
     signs: tuple[str, ...] = ()
     # Ordinary data can meet the trigger, so a launch that leaves it open deserves a warning.
     ordinary_data: bool = False
+    # metalfix must remember the earlier launches of its kernels.
+    remembers: bool = False
     # A reason of the status `fail`.
     reason: str = "wrong-result"
     # Words of the error that it raises, if it raises one.
@@ -66,6 +68,8 @@ class Fault:
     # False if what a Mac does depends on its memory or on Metal, so that it may not show there.
     certain: bool = True
     mend: Mending = Mending.CPU
+    # A simpler predicate for metalfix, where mending these launches keeps all others from the trigger.
+    mend_when: Callable[[Launch], Any] | None = field(default=None, compare=False)
     # Why there is no mend, or what the mend leaves.
     mend_note: str = ""
     remedy: str = ON_THE_CPU
@@ -139,7 +143,7 @@ class Fault:
 
     @property
     def is_mended(self) -> bool:
-        return self.mend not in (Mending.RAISES, Mending.NONE)
+        return self.mend is not Mending.NONE
 
     @property
     def mend_text(self) -> str:
@@ -157,11 +161,6 @@ class Fault:
         return (self.probe,)
 
     def explains(self, result: Any) -> bool:
-        from opmatrix.faults.blame import faults_behind
+        import importlib as modules
 
-        return self in faults_behind(result)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from opmatrix.faults.known import fault_by_id
-
-        return fault_by_id, (self.id,)
+        return self in modules.import_module("opmatrix.faults.blame").faults_behind(result)

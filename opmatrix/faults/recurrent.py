@@ -120,7 +120,7 @@ OF_RECURRENT_KERNELS = (
             result = layer(x)
         """,
         right=[[0.1817]],
-        mend=Mending.RAISES,
+        mend=Mending.STEPWISE,
         remedy=FROM_ITS_CELL,
     ),
     Fault(
@@ -141,7 +141,7 @@ OF_RECURRENT_KERNELS = (
             result = tape.gradient(output, x)
         """,
         right=[[[-0.03679]]],
-        mend=Mending.RAISES,
+        mend=Mending.STEPWISE,
         remedy=FROM_ITS_CELL,
     ),
     Fault(
@@ -203,7 +203,29 @@ OF_RECURRENT_KERNELS = (
             result = tape.gradient(cell, x)
         """,
         right=[[[0.5]]],
-        mend=Mending.RAISES,
+        mend=Mending.STEPWISE,
+        remedy=FROM_ITS_CELL,
+    ),
+    Fault(
+        id="lstm-skips-first-forget-gate",
+        title="LSTM gives its initial cell state too large a gradient",
+        trigger="Training flows back through the `initial_state` of an LSTM layer, as from a decoder into "
+        "its encoder.",
+        cause="The kernel returns the gradient of the cell state after the first step, without multiplying "
+        "it by that step's forget gate.",
+        signs=("learns-badly",),
+        kernels=BACKWARD_RNNS,
+        when=lambda op: _is_lstm(op) and op.uses(2),
+        program="""
+            layer = tf.keras.layers.LSTM(1, recurrent_initializer="zeros", unit_forget_bias=False)
+            h, c = tf.zeros([1, 1]), tf.zeros([1, 1])
+            with tf.GradientTape() as tape:
+                tape.watch([h, c])
+                output = layer(tf.zeros([1, 1, 1]), initial_state=[h, c])
+            result = sum(tape.gradient(output, [h, c]))
+        """,
+        right=[[0.25]],
+        mend=Mending.STEPWISE,
         remedy=FROM_ITS_CELL,
     ),
     Fault(

@@ -44,6 +44,8 @@ SHOWN = {
     "concat-misreads-axis": "??xxxxxxxxxxxxxx",
     "rng-skip-refuses-delta": "???????xxxxxxxxx",
     "scatter-nd-aborts-on-reference": "??.xxxxxxxxxxxxx",
+    "lstm-skips-first-forget-gate": "??????x??.......",
+    "unseeded-random-repeats": "??xxxx..........",
     "ones-like-gives-zeros": "??xxx...........",
     "resize-always-centres-pixels": "xxx.............",
 }

@@ -8,7 +8,7 @@ import pytest
 
 from opmatrix.faults.known import FAULTS
 from opmatrix.faults.releases import RELEASES
-from opmatrix.paths import PACKAGE
+from opmatrix.fix import write_metalfix
 from opmatrix.stacks.catalog import default_stack
 from opmatrix.stacks.runtime import prepare
 
@@ -22,10 +22,11 @@ def release(request):
 
 
 @pytest.fixture(scope="module")
-def runs(simulation, release):
+def runs(simulation, release, tmp_path_factory):
     runtime = prepare(default_stack(release), emulate=True)
-    command = [runtime.python, Path(__file__).parent / "programs/run_faults.py"]
-    variables = {**runtime.variables, "PYTHONPATH": str(PACKAGE.parent)}
+    command = [runtime.python, Path(__file__).parent / "programs/run_faults.py", "--remedies"]
+    folder = write_metalfix(tmp_path_factory.mktemp("records")).parent
+    variables = {**runtime.variables, "PYTHONPATH": str(folder), "METALFIX": "off"}
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout.splitlines()[-1])
@@ -54,4 +55,5 @@ def test_the_scripts_that_show_their_fault_are_those_of_the_listed_faults(releas
 
 def test_each_remedy_works(release, runs):
     remedied = {fault.id: runs[fault.id].get("remedied") for fault in FAULTS if fault.affects(release)}
+    assert {name for name, run in remedied.items() if run is None} <= {"lstm-ignores-input-bias"}
     assert {name: run for name, run in remedied.items() if run and not is_clean(run)} == {}

@@ -1,4 +1,4 @@
-"""Keeps graph optimisers from joining two ops into one that Metal lacks or computes wrongly.
+"""Keeps the graph optimisers of TensorFlow from joining two ops into one that Metal lacks.
 
 A barrier is an Identity that optimisers may not remove. It copies nothing, and both ops stay on the GPU.
 """
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from opmatrix.fix.source.journal import Mend, _switched_on
-from opmatrix.fix.source.kernels import _definition, _dtype_name, _has_kernel, _main_dtype, _runs_on, tf
+from opmatrix.fix.source.kernels import _dtype_name, _has_kernel, _main_dtype, _runs_on, tf
 
 _KEEP = "_grappler_do_not_remove"
 _ADDITIONS = ("Add", "AddV2")
@@ -17,15 +17,6 @@ _DIVISIONS = ("Div", "RealDiv")
 _CONSTANTS = ("Const", "Fill", "OnesLike")
 # Optimisers may remove these, which makes neighbours of the ops on either side.
 _TRANSPARENT = ("Identity", "Reshape", "Cast", "StopGradient", "EnsureShape", "Snapshot")
-# Stands for an op in another function, which becomes a neighbour when that function is inlined.
-_ELSEWHERE = "elsewhere"
-# Metal's graph pass fuses these with a matrix product and a bias, into a kernel that never applies them.
-_DROPPED_ACTIVATIONS = ("Relu", "Relu6", "Elu")
-_FUSED_PRODUCTS = {
-    "MatMul": "_FusedMatMul",
-    "BatchMatMulV2": "_FusedBatchMatMulV2",
-    _ELSEWHERE: "_FusedMatMul",
-}
 
 
 class _Rewrite(NamedTuple):
@@ -60,20 +51,15 @@ _SIMPLIFICATIONS: dict[tuple[str, int, float], str] = {
     **{("Mul", place, 1): "BroadcastTo" for place in (0, 1)},
 }
 _SIMPLIFIED_OPS = {op for op, _, _ in _SIMPLIFICATIONS}
-_OUTER_OPS = {
-    "Pack",
-    "AssignAddVariableOp",
-    *_DROPPED_ACTIVATIONS,
-    *(op for rewrite in _REWRITES for op in rewrite.outer),
-}
+_OUTER_OPS = {"Pack", *(op for rewrite in _REWRITES for op in rewrite.outer)}
 
 
 class _Producers:
-    """Finds the op that gives each input of a function's nodes."""
+    """Finds the op that gives each input of some nodes."""
 
-    def __init__(self, function: Any, is_nested: bool) -> None:
-        self._nodes = {node.name: node for node in function.node_def}
-        self._argument = tf.compat.v1.NodeDef(op=_ELSEWHERE if is_nested else "argument")
+    def __init__(self, nodes: Any) -> None:
+        self._nodes = {node.name: node for node in nodes}
+        self._argument = tf.compat.v1.NodeDef(op="argument")
 
     def of(self, node: Any) -> list[Any]:
         return [self._behind(reference) for reference in node.input if not reference.startswith("^")]
@@ -82,31 +68,23 @@ class _Producers:
         node = self._nodes.get(reference.partition(":")[0])
         while node is not None and node.op in _TRANSPARENT and _KEEP not in node.attr:
             node = self._nodes.get(node.input[0].partition(":")[0])
-        if node is None:
-            return self._argument
-        is_call = node.op.endswith(("PartitionedCall", "If", "Case")) or _definition(node.op) is None
-        return tf.compat.v1.NodeDef(op=_ELSEWHERE) if is_call else node
+        return self._argument if node is None else node
 
 
 def _needed_barriers(node: Any, producers: _Producers) -> Iterator[tuple[int, Mend]]:
     """The inputs of the node that need a barrier. Whether an optimiser would really act is not known."""
-    if node.op not in _OUTER_OPS or not _runs_on(node, "GPU"):
+    if node.op not in _OUTER_OPS or "rewrite" not in _switched_on or not _runs_on(node, "GPU"):
         return
     dtype, operands = _main_dtype(node), producers.of(node)
-    if node.op in (*_DROPPED_ACTIVATIONS, "AssignAddVariableOp"):
-        fused = _faulty_fusion(node, operands[-1], producers)
-        if fused and "fusion" in _switched_on and _has_kernel(fused, "GPU", T=dtype):
-            yield len(operands) - 1, Mend("fusion", "wrong-result", fused, _dtype_name(node), precaution=True)
-    elif "rewrite" in _switched_on:
-        repeats_one_tensor = node.op == "Pack" and len(operands) > 1 and node.input[0] == node.input[1]
-        if repeats_one_tensor and not _has_kernel("Tile", "GPU", T=dtype):
-            yield 0, _rewrite_mend("Tile", node)
-        for result, outer, place, inner, needs_constant in _REWRITES:
-            if node.op not in outer or operands[place].op not in inner or _has_kernel(result, "GPU", T=dtype):
-                continue
-            nearby = [*operands, *producers.of(operands[place])]
-            if not needs_constant or any(operand.op in _CONSTANTS for operand in nearby):
-                yield place, _rewrite_mend(result, node)
+    repeats_one_tensor = node.op == "Pack" and len(operands) > 1 and node.input[0] == node.input[1]
+    if repeats_one_tensor and not _has_kernel("Tile", "GPU", T=dtype):
+        yield 0, _rewrite_mend("Tile", node)
+    for result, outer, place, inner, needs_constant in _REWRITES:
+        if node.op not in outer or operands[place].op not in inner or _has_kernel(result, "GPU", T=dtype):
+            continue
+        nearby = [*operands, *producers.of(operands[place])]
+        if not needs_constant or any(operand.op in _CONSTANTS for operand in nearby):
+            yield place, _rewrite_mend(result, node)
 
 
 def _needed_move(node: Any, producers: _Producers) -> Mend | None:
@@ -132,23 +110,11 @@ def _rewrite_mend(result: str, node: Any) -> Mend:
     return Mend("rewrite", "no-kernel", result, _dtype_name(node), precaution=True)
 
 
-def _faulty_fusion(node: Any, operand: Any, producers: _Producers) -> str | None:
-    """The op that Metal's graph pass may make of the node and its last operand."""
-    if node.op == "AssignAddVariableOp":
-        # It fuses Adagrad's update with epsilon in the wrong place, or aborts while it does so.
-        is_square = operand.op == "Square" or (operand.op == "Mul" and operand.input[0] == operand.input[1])
-        return "ResourceApplyAdagradV2" if is_square else None
-    if operand.op in ("BiasAdd", *_ADDITIONS):
-        return next(filter(None, (_FUSED_PRODUCTS.get(term.op) for term in producers.of(operand))), None)
-    return _FUSED_PRODUCTS[_ELSEWHERE] if operand.op == _ELSEWHERE else None
-
-
-def _add_barrier(function: Any, node: Any, place: int) -> None:
+def _add_barrier(nodes: Any, node: Any, place: int, first_output: str) -> None:
+    """`first_output` is what follows an Identity's name where another node reads it."""
     name = f"{node.name}/metalfix_{place}"
-    if node.input[place] != f"{name}:output:0":
-        barrier = function.node_def.add(
-            name=name, op="Identity", input=[node.input[place]], device=node.device
-        )
+    if node.input[place] != name + first_output:
+        barrier = nodes.add(name=name, op="Identity", input=[node.input[place]], device=node.device)
         barrier.attr["T"].type = _main_dtype(node)
         barrier.attr[_KEEP].b = True
-        node.input[place] = f"{name}:output:0"
+        node.input[place] = name + first_output

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+from collections.abc import Iterator
 from typing import Any
 
 
@@ -23,6 +24,8 @@ _kernel_registry: Any = _Module("tensorflow.python.framework.kernels")
 _op_registry: Any = _Module("tensorflow.python.framework.op_def_registry")
 
 _CPU = "/device:CPU:0"
+# Marks a node that is to run as it stands, such as the original op inside its own replacement.
+_SETTLED = "_metalfix_settled"
 
 
 def _is_cpu(device: str) -> bool:
@@ -91,6 +94,18 @@ def _dtype_name(node: Any) -> str:
     return str(tf.as_dtype(_main_dtype(node)).name) if _main_dtype(node) else ""
 
 
-def _sees_metal_gpu() -> bool:
-    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+def _is_metal(gpus: Any) -> bool:
+    details = map(tf.config.experimental.get_device_details, gpus)
     return any(gpu.get("device_name") == "METAL" for gpu in details)
+
+
+def _function_references(node: Any) -> Iterator[Any]:
+    for attribute in _definition(node.op).attr if _definition(node.op) else ():
+        if attribute.type.endswith(("func", "func)")) and attribute.name in node.attr:
+            value = node.attr[attribute.name]
+            yield from (function for function in (value.func, *value.list.func) if function.name)
+
+
+def _callees(node: Any) -> list[str]:
+    """The names of the functions that a node calls."""
+    return [function.name for function in _function_references(node)] if _definition(node.op) else [node.op]

@@ -1,115 +1,146 @@
-"""Ways round the faults of Metal's LSTM and GRU kernels, for one layer in one direction, as in Keras."""
+"""Ways round the faults of Metal's LSTM and GRU kernels, for one layer in one direction, as in Keras.
+
+An op and its gradient must be mended alike, so each way depends only on the release and the attributes.
+"""
 
 from __future__ import annotations
 
 import functools
 from typing import Any
 
-from opmatrix.fix.source.kernels import _attributes, _definition, tf
-from opmatrix.fix.source.replacements import _add_op, _unmended
+from opmatrix.faults.launch import Launch
+from opmatrix.faults.record import Fault, Mending
+from opmatrix.faults.recurrent import BACKWARD_RNNS, FORWARD_RNNS
+from opmatrix.fix.source.kernels import _definition, _eager, tf
+from opmatrix.fix.source.launches import _faults_of, _plain_attributes
+from opmatrix.fix.source.stepwise import _is_lstm_node, _step_by_step, _time_axis, _weights_of
+from opmatrix.fix.source.tracing import _add_op, _unmended
 
-_RECURRENT_OPS = [f"CudnnRNN{part}{version}" for part in ("", "Backprop") for version in ("", "V2", "V3")]
+_RECURRENT_OPS = (*FORWARD_RNNS, *BACKWARD_RNNS)
 _GRU_ACTIVATIONS = {
     f"{side}{state}{part}"
     for side in ("input", "output")
     for state in ("", "_h")
     for part in ("", "_backprop")
 }
-# A gate whose input is this large is fully open.
-_WIDE_OPEN = 80
+# A gate whose input is this large is fully open, whatever the state adds. It fits float16.
+_WIDE_OPEN = 10000
 
 
-def _needs_recurrent_mend(node: Any) -> bool:
-    attributes = _attributes(node)
-    if (attributes["direction"].s, attributes["input_mode"].s) != (b"unidirectional", b"linear_input"):
-        return False
-    if attributes["rnn_mode"].s != b"lstm":
-        return bool(attributes["rnn_mode"].s == b"gru")
-    # The trial comes first, since it cannot run later, while the replacement is being traced.
-    return ("Backprop" in node.op and _swaps_state_gradients(node.op)) or bool(node.op.endswith("V3"))
+def _recurrent_faults(node: Any) -> list[Fault]:
+    """Those that the op or its gradient can meet, with those of the op itself first."""
+    forward = node.op.replace("Backprop", "")
+    ops = dict.fromkeys([node.op, forward, forward.replace("RNN", "RNNBackprop")])
+    attributes = _plain_attributes(node)
+    return [
+        fault for op in ops for fault in _faults_of(op) if fault.holds(Launch(op, attributes)) is not False
+    ]
 
 
-def _recurrent(node: Any, inputs: list[Any]) -> list[Any]:
-    """The kernel also runs over the padding, so the results are taken from each sequence's last real step."""
+def _is_as_in_keras(node: Any) -> bool:
+    attributes = _plain_attributes(node)
+    form = (attributes["direction"], attributes["input_mode"], attributes.get("num_proj", 0))
+    return attributes["rnn_mode"] in ("lstm", "gru") and form == ("unidirectional", "linear_input", 0)
+
+
+def _recurrent_way(node: Any) -> tuple[Any, ...]:
+    """The replacement and its settings."""
+    is_gradient = "Backprop" in node.op
+    # The loop reserves nothing for the kernel's gradient, but its own gradient can follow the kernel.
+    faults = [fault for fault in _recurrent_faults(node) if is_gradient or node.op in fault.kernels]
+    if any(fault.mend is Mending.STEPWISE for fault in faults):
+        return (_step_by_step,)
+    return _around_the_kernel, is_gradient and _is_lstm_node(node) and _swaps_state_gradients(node.op)
+
+
+def _around_the_kernel(node: Any, inputs: list[Any], swaps: bool) -> list[Any]:
+    """The kernel also runs over the padding, so the results are taken from each sequence's last real step.
+
+    The padding may hold NaN, so it is left out by selecting, and never by multiplying.
+    """
     if not node.op.endswith("V3"):
-        return _without_lengths(node, inputs)
-    is_gradient, is_lstm = "Backprop" in node.op, node.attr["rnn_mode"].s == b"lstm"
-    x, time = inputs[0], 0 if node.attr["time_major"].b else 1
+        return _lstm(node, inputs, swaps) if _is_lstm_node(node) else _gru(node, inputs)
+    x, first_state, time = inputs[0], inputs[1], _time_axis(node)
     steps = tf.expand_dims(tf.range(1, tf.shape(x)[time] + 1)[:, None], 1 - time)
     lengths = tf.expand_dims(inputs[4][:, None], time)
-    is_real, is_last = tf.cast(steps <= lengths, x.dtype), tf.cast(tf.equal(steps, lengths), x.dtype)
-    units, features = tf.shape(inputs[1])[2], tf.shape(x)[2]
+    is_real, is_last, has_no_step = steps <= lengths, tf.equal(steps, lengths), tf.equal(lengths, 0)
 
-    def split_weights(flat: Any, features: Any) -> Any:
-        of_input, others = tf.split(flat, [4 * units * features, -1])
-        return tf.reshape(of_input, [4, units, features]), others
+    def only(condition: Any, values: Any) -> Any:
+        return tf.where(condition, values, tf.zeros([], x.dtype))
 
-    if is_lstm:
-        # One more input marks the padding, and there shuts the input gate and opens the forget gate.
-        of_input, others = split_weights(inputs[3], features)
-        marker = tf.tile(tf.constant([-_WIDE_OPEN, _WIDE_OPEN, 0, 0], x.dtype, [4, 1, 1]), [1, units, 1])
-        inputs[0] = tf.concat([x * is_real, 1 - is_real], 2)
-        inputs[3] = tf.concat([tf.reshape(tf.concat([of_input, marker], 2), [-1]), others], 0)
+    inputs[0], inputs[4] = only(is_real, x), tf.fill(tf.shape(inputs[4]), tf.shape(x)[time])
+    if is_gradient := "Backprop" in node.op:
+        of_output, of_state = inputs[8:10]
+        inputs[8:10] = only(is_real, of_output) + only(is_last, of_state), tf.zeros_like(of_state)
+    if _is_lstm_node(node):
+        outputs = _lstm(node, inputs, swaps, tf.cast(steps > lengths, x.dtype))
+    else:
+        outputs = _gru(node, inputs)
     if is_gradient:
-        of_output, of_last_output = inputs[8:10]
-        inputs[8:10] = of_output * is_real + of_last_output * is_last, tf.zeros_like(of_last_output)
-    outputs = _without_lengths(node, inputs)
-    if not is_gradient:
-        outputs[:2] = outputs[0] * is_real, tf.reduce_sum(outputs[0] * is_last, time, keepdims=True)
-    elif is_lstm:
-        of_input, others = split_weights(outputs[3], features + 1)
-        outputs[0] = outputs[0][:, :, :-1]
-        outputs[3] = tf.concat([tf.reshape(of_input[:, :, :-1], [-1]), others], 0)
+        outputs[1] += only(has_no_step, of_state)
+    else:
+        last = tf.reduce_sum(only(is_last, outputs[0]), time, keepdims=True)
+        outputs[:2] = only(is_real, outputs[0]), tf.where(has_no_step, first_state, last)
     return outputs
 
 
-def _without_lengths(node: Any, inputs: list[Any]) -> list[Any]:
-    if node.attr["rnn_mode"].s == b"gru":
-        return _gru_with_biases_as_weights(node, inputs)
+def _joined(*tensors: Any) -> Any:
+    return tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], 0)
+
+
+def _lstm(node: Any, inputs: list[Any], swaps: bool, is_padding: Any = None) -> list[Any]:
+    """The kernel reads only the state's bias, so that gets the sum of both."""
+    features, units = tf.shape(inputs[0])[2], tf.shape(inputs[1])[2]
+    of_input, of_state, input_bias, state_bias = _weights_of(inputs[3], 4, features, units)
+    if is_padding is not None:
+        # One more input marks the padding, and there shuts the input gate and opens the forget gate.
+        marker = tf.constant([-_WIDE_OPEN, _WIDE_OPEN, 0, 0], inputs[0].dtype, [4, 1, 1])
+        of_input = tf.concat([of_input, marker + tf.zeros_like(input_bias)], 2)
+        inputs[0] = tf.concat([inputs[0], is_padding], 2)
+    inputs[3] = _joined(of_input, of_state, tf.zeros_like(input_bias), input_bias + state_bias)
     outputs = list(_add_op(node, inputs).outputs)
-    if "Backprop" in node.op and _swaps_state_gradients(node.op):
-        outputs[1], outputs[2] = outputs[2], outputs[1]
+    if "Backprop" in node.op:
+        of_input, of_state, _, of_bias = _weights_of(outputs[3], 4, tf.shape(inputs[0])[2], units)
+        if is_padding is not None:
+            outputs[0], of_input = outputs[0][:, :, :-1], of_input[:, :, :-1]
+        outputs[3] = _joined(of_input, of_state, of_bias, of_bias)
+        if swaps:
+            outputs[1], outputs[2] = outputs[2], outputs[1]
     return outputs
 
 
-def _gru_with_biases_as_weights(node: Any, inputs: list[Any]) -> list[Any]:
-    """A one-layer GRU, or its gradient, with no biases, since the kernel drops one and misplaces the other.
+def _gru(node: Any, inputs: list[Any]) -> list[Any]:
+    """The kernel gets no biases, since it drops one and misplaces the other.
 
     They become the weights of one more input and of one more unit, both of which are always 1.
     """
     definition, dtype = _definition(node.op), inputs[0].dtype
     features, units = tf.shape(inputs[0])[2], tf.shape(inputs[1])[2]
-
-    def parts(flat: Any, features: Any, units: Any) -> Any:
-        """For each of the three gates: the weights of the input, those of the state, and the two biases."""
-        sizes = [3 * units * features, 3 * units * units, 3 * units, 3 * units]
-        return [tf.reshape(part, [3, units, -1]) for part in tf.split(flat, sizes)]
-
-    def joined(*tensors: Any) -> Any:
-        return tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], 0)
-
-    of_input, of_state, input_bias, state_bias = parts(inputs[3], features, units)
+    of_input, of_state, input_bias, state_bias = _weights_of(inputs[3], 3, features, units)
     of_input, of_state = tf.concat([of_input, input_bias], 2), tf.concat([of_state, state_bias], 2)
     # The new unit keeps its value because its update and reset gates are wide open.
     new_unit = tf.concat(
         [tf.zeros([3, 1, features], dtype), tf.constant([_WIDE_OPEN, _WIDE_OPEN, 0], dtype, [3, 1, 1])], 2
     )
-    inputs[3] = joined(
+    inputs[3] = _joined(
         tf.concat([of_input, new_unit], 1),
         tf.concat([of_state, tf.zeros([3, 1, units + 1], dtype)], 1),
         tf.zeros([6 * (units + 1)], dtype),
     )
     for place, argument in enumerate(definition.input_arg):
         if argument.name in _GRU_ACTIVATIONS:
-            fill = tf.zeros_like if argument.name.endswith("backprop") else tf.ones_like
-            inputs[place] = tf.concat([inputs[place], fill(inputs[place][:, :, :1])], 2)
+            column = tf.concat([tf.shape(inputs[place])[:2], [1]], 0)
+            fill = tf.constant(0 if argument.name.endswith("backprop") else 1, dtype)
+            inputs[place] = tf.concat([inputs[place], tf.fill(column, fill)], 2)
     outputs = [
         output[:, :, :-1] if argument.name in _GRU_ACTIVATIONS else output
         for argument, output in zip(definition.output_arg, _add_op(node, inputs).outputs)
     ]
     if "Backprop" in node.op:
-        of_input, of_state = (part[:, :-1] for part in parts(outputs[3], features + 1, units + 1)[:2])
-        outputs[3] = joined(
+        of_input, of_state = (
+            part[:, :-1] for part in _weights_of(outputs[3], 3, features + 1, units + 1)[:2]
+        )
+        outputs[3] = _joined(
             of_input[:, :, :-1], of_state[:, :, :-1], of_input[:, :, -1:], of_state[:, :, -1:]
         )
     return outputs
@@ -125,6 +156,7 @@ def _swaps_state_gradients(op: str) -> bool:
         cell = forward(input=x, input_h=h, input_c=c, params=parameters, **lengths)[2]
         return tf.gradients(cell, h)[0]
 
-    zeros = [tf.constant(0.0, shape=shape) for shape in ([1, 1, 1], [1, 1, 1], [1, 1, 1], [16])]
-    # With weights of 0, the new cell does not depend on h.
-    return bool(_unmended(gradient_of_h, *zeros)(*zeros).numpy().any())
+    with _eager.eager_mode():
+        zeros = [tf.constant(0.0, shape=shape) for shape in ([1, 1, 1], [1, 1, 1], [1, 1, 1], [16])]
+        # With weights of 0, the new cell does not depend on h.
+        return bool(_unmended(gradient_of_h, *zeros).numpy().any())

@@ -1,45 +1,62 @@
-"""Decides what one op needs, whether it runs eagerly or in a function."""
+"""Decides what one op needs, whether it runs eagerly, in a function or in a Session."""
 
 from __future__ import annotations
 
+import functools
+import math
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from opmatrix.fix.source.faults import _FAULTY_OPS, _fault
-from opmatrix.fix.source.journal import Mend, _switched_on
+from opmatrix.faults.launch import Launch
+from opmatrix.faults.record import Fault, Mending
+from opmatrix.fix.source.convolutions import _can_be_depthwise, _depthwise, _group_by_group, _grouping
+from opmatrix.fix.source.journal import CannotMend, Mend, _only_stops, _switched_on
 from opmatrix.fix.source.kernels import (
-    _attributes,
+    _SETTLED,
+    _definition,
     _dtype_name,
     _has_float32_kernel,
     _has_kernel,
     _kernels,
     _main_dtype,
     _runs_on,
+    tf,
 )
-from opmatrix.fix.source.recurrent import _RECURRENT_OPS
+from opmatrix.fix.source.launches import _fault_to_mend, _faults_of, _kind_of, _launch
+from opmatrix.fix.source.recurrent import _RECURRENT_OPS, _is_as_in_keras, _recurrent_faults, _recurrent_way
 from opmatrix.fix.source.replacements import (
-    _as_function,
-    _channel_axis,
+    _REPLACEMENTS,
     _compiled_for_cpu,
-    _depthwise,
-    _group_by_group,
+    _decided_at_each_launch,
     _in_float32,
+    _on_the_cpu,
+    _way_to_the_cpu,
+)
+from opmatrix.fix.source.stepwise import _step_by_step, _step_by_step_on_the_cpu
+from opmatrix.fix.source.tracing import _as_function
+from opmatrix.fix.source.variables import (
+    _VARIABLE_OP,
+    _can_copy_rows,
+    _can_scatter_slice,
     _on_cpu_copies,
+    _slice_as_scatter,
+    _variable_dtype,
 )
 
-# The ops whose resource inputs are variables. Others take tables, queues or iterators.
-_VARIABLE_OP = re.compile(
-    r"Resource(?!Accumulator|Conditional)|Assign(Add|Sub)VariableOp|Stateful(?!PartitionedCall)|Rng"
-)
-_CONVOLUTION = re.compile(
-    r"Conv2D(BackpropInput|BackpropFilter)?$|Conv3D(BackpropInputV2|BackpropFilterV2)?$"
-)
+# XLA has generators of its own for these.
+_STATELESS_DRAW = re.compile(r"Stateless(Random|Truncated|Multinomial|Parameterized|Shuffle)")
+_SHORT_FLOATS = ("float16", "bfloat16")
+# Shapes, axes and bounds are vectors of at most this size.
+_MOST_AXES = 8
 
 
 def _may_need_remedy(op: str) -> bool:
     """Apart from the variable ops that have a GPU kernel for only some dtypes."""
     lacks_kernel = _VARIABLE_OP.match(op) and not _has_float32_kernel(op)
-    return bool(lacks_kernel or op in _FAULTY_OPS or op.startswith(("VarHandleOp", "Xla")))
+    return bool(
+        lacks_kernel or _faults_of(op) or op in _RECURRENT_OPS or op.startswith(("VarHandleOp", "Xla"))
+    )
 
 
 class _Site(NamedTuple):
@@ -49,8 +66,11 @@ class _Site(NamedTuple):
     on_cpu: bool
     # One of the op's resources is on the GPU, or may be.
     gpu_resources: bool
-    # For a grouped convolution that XLA was meant to compile: its groups, and the channels in each.
-    grouping: tuple[int, int] | None = None
+    is_eager: bool = False
+    # The op was traced for XLA, and now runs without it.
+    was_compiled: bool = False
+    # Its function was given an empty tensor, so a size that is open may well be 0.
+    may_be_empty: bool = False
 
 
 class _Remedy(NamedTuple):
@@ -59,60 +79,143 @@ class _Remedy(NamedTuple):
     function: str = ""
 
 
-def _remedy(node: Any, site: _Site) -> _Remedy | None:
-    def offer(kind: str, failure: str, replacement: Any = None, *settings: Any, **details: Any) -> Any:
-        if kind not in _switched_on:
+class _Examination:
+    """Finds the remedy for one node. `tensors` are its inputs, and `traced` is its op in the traced graph."""
+
+    def __init__(self, node: Any, site: _Site, tensors: Sequence[Any], traced: Any = None) -> None:
+        self.node, self.site, self.tensors, self.traced = node, site, tensors, traced
+
+    @functools.cached_property
+    def launch(self) -> Launch:
+        return _launch(self.node, self.tensors)
+
+    def remedy(self) -> _Remedy | None:
+        node, site, op = self.node, self.site, self.node.op
+        if _SETTLED in node.attr:
             return None
-        function = _as_function(replacement, node, *settings) if replacement else ""
-        return _Remedy(Mend(kind, failure, node.op, _dtype_name(node))._replace(**details), function)
+        if site.was_compiled and (remedy := self.without_xla()):
+            return remedy
+        if op in _RECURRENT_OPS:
+            # These have no CPU kernel, so they run on the GPU even where the program asked for the CPU.
+            return self.for_recurrent_op()
+        takes_variables = _VARIABLE_OP.match(op)
+        if not site.gpu_resources if takes_variables else site.on_cpu:
+            return None
+        if op == "VarHandleOp":
+            return self.for_new_variable()
+        if op.startswith("Xla") and _kernels(op, "XLA_CPU_JIT"):
+            return self.offer("xla", "xla", _compiled_for_cpu)
+        if _faults_of(op) and _runs_on(node, "GPU"):
+            found = _fault_to_mend(self.launch, site.may_be_empty)
+            return self.for_fault(*found) if found else None
+        if takes_variables and not _runs_on(node, "GPU") and _runs_on(node, "CPU"):
+            return self.for_missing_variable_kernel()
+        return None
 
-    op = node.op
-    takes_variables = _VARIABLE_OP.match(op)
-    remedy: _Remedy | None = None
-    if site.grouping:
-        groups, channels = site.grouping
-        replacement = _depthwise if channels == 1 and _can_be_depthwise(node) else _group_by_group
-        remedy = offer("xla", "xla", replacement, groups)
-    elif not site.gpu_resources if takes_variables else site.on_cpu:
-        pass
-    elif op in _FAULTY_OPS and _runs_on(node, "GPU"):
-        if (fault := _fault(node)) and (fault.replacement or _runs_on(node, "CPU")):
-            kind = "wrong-value" if fault.failure == "wrong-result" else "refused-input"
-            remedy = offer(kind, fault.failure, fault.replacement, precaution=fault.precaution)
-    elif takes_variables and not _runs_on(node, "GPU") and _runs_on(node, "CPU"):
-        kind = "variable-dtype" if _has_float32_kernel(op) else "variable-op"
-        remedy = offer(kind, "colocation", _on_cpu_copies)
-    elif op == "VarHandleOp" and _runs_on(node, "GPU"):
+    def offer(
+        self, kind: str, failure: str, way: Any = None, *settings: Any, **details: Any
+    ) -> _Remedy | None:
+        if kind not in _switched_on or (_only_stops and details.get("precaution")):
+            return None
+        mend = Mend(kind, failure, self.node.op, _dtype_name(self.node))._replace(**details)
+        if way is _on_cpu_copies and not _can_copy_rows(self.node):
+            mend = mend._replace(copied=2 * self.variable_bytes())
+        if way in (None, _on_the_cpu):
+            return _Remedy(mend)
+        return _Remedy(mend, _as_function(way, self.node, self.shapes_to_trace(), *settings))
+
+    def shapes_to_trace(self) -> list[Any]:
+        """Eager calls come in many sizes, and would otherwise each need a trace."""
+        if not self.site.is_eager or self.is_empty():
+            return list(self.launch.shapes)
+        return [
+            shape if shape is None or _is_bookkeeping(tensor) else (None,) * len(shape)
+            for shape, tensor in zip(self.launch.shapes, self.tensors)
+        ]
+
+    def variable_bytes(self) -> int:
+        shapes = [shape for shape, x in zip(self.launch.shapes, self.tensors) if x.dtype == tf.resource]
+        elements = sum(math.prod(size or 0 for size in shape) for shape in shapes if shape is not None)
+        return int(elements * _variable_dtype(self.node).size)
+
+    def is_empty(self) -> bool:
+        return any(0 in (shape or ()) for shape in self.launch.shapes[:1])
+
+    def without_xla(self) -> _Remedy | None:
+        node = self.node
+        if grouping := self.traced is not None and _grouping(self.traced):
+            groups, channels = grouping
+            is_depthwise = channels == 1 and _can_be_depthwise(node)
+            return self.offer("xla", "xla", _depthwise if is_depthwise else _group_by_group, groups)
+        if _VARIABLE_OP.match(node.op) or not _kernels(node.op, "XLA_CPU_JIT"):
+            return None
+        is_for_cpu = self.site.on_cpu or not _runs_on(node, "GPU")
+        if _STATELESS_DRAW.match(node.op) or (is_for_cpu and _way_to_the_cpu(node) is _compiled_for_cpu):
+            return self.offer("xla", "xla", _compiled_for_cpu)
+        return None
+
+    def for_fault(self, fault: Fault, holds: bool | None) -> _Remedy | None:
+        node = self.node
+        way: tuple[Any, ...] = (_way_to_the_cpu(node),)
+        # A reference to a variable of TensorFlow 1 cannot be handed to a function.
+        if any(argument.is_ref for argument in _definition(node.op).input_arg):
+            way = ()
+        elif fault.mend is Mending.REPLACED and not (self.is_empty() or self.site.may_be_empty):
+            way = (_REPLACEMENTS[fault.id],)
+        elif holds is None and not (self.site.is_eager or self.site.may_be_empty) and self.tensors:
+            way = (_decided_at_each_launch, self.inputs_to_read())
+        elif _dtype_name(node) in _SHORT_FLOATS and not _runs_on(node, "CPU") and "T" in node.attr:
+            way = (_in_float32,)
+        is_precaution = not (holds and fault.certain) or fault.mend_when is not None
+        return self.offer(_kind_of(fault), fault.reason, *way, precaution=is_precaution, fault=fault.id)
+
+    def inputs_to_read(self) -> tuple[int, ...]:
+        """Those that a predicate has asked for, or may ask for once the shapes are known."""
+        return tuple(
+            place
+            for place, tensor in enumerate(self.tensors)
+            if (place in self.launch.values and tensor.dtype != tf.resource) or _is_bookkeeping(tensor)
+        )
+
+    def for_recurrent_op(self) -> _Remedy | None:
+        node, is_usual = self.node, _is_as_in_keras(self.node)
+        if not _runs_on(node, "GPU"):
+            if _dtype_name(node) in _SHORT_FLOATS and _has_float32_kernel(node.op):
+                return self.offer("float16", "no-kernel", _in_float32)
+            return self.offer("recurrent", "no-kernel", _step_by_step) if is_usual else None
+        faults = _recurrent_faults(node)
+        if not faults:
+            return None
+        if not is_usual:
+            raise CannotMend(
+                f"Metal's {node.op} can give wrong values ({faults[0].title}), and metalfix mends it only "
+                "for one direction, linear input and no projection. Use the LSTM or GRU layer of Keras."
+            )
+        way = (_step_by_step_on_the_cpu,) if self.is_empty() else _recurrent_way(node)
+        return self.offer(_kind_of(faults[0]), faults[0].reason, *way, precaution=True, fault=faults[0].id)
+
+    def for_missing_variable_kernel(self) -> _Remedy | None:
+        kind = "variable-dtype" if _has_float32_kernel(self.node.op) else "variable-op"
+        shapes = self.launch.shapes
+        if self.node.op == "ResourceStridedSliceAssign" and _can_scatter_slice(self.node, shapes):
+            return self.offer(kind, "colocation", _slice_as_scatter, len(shapes[0] or ()))
+        return self.offer(kind, "colocation", _on_cpu_copies)
+
+    def for_new_variable(self) -> _Remedy | None:
+        node, dtype = self.node, _main_dtype(self.node)
+        if not _runs_on(node, "GPU"):
+            return None
         # A variable that the GPU cannot even assign or read has to live on the CPU.
-        uses = ("AssignVariableOp", "ReadVariableOp")
-        if lacking := [use for use in uses if not _has_kernel(use, "GPU", dtype=_main_dtype(node))]:
-            remedy = offer("variable-dtype", "colocation", op=lacking[0])
-    elif op.startswith("Xla") and _kernels(op, "XLA_CPU_JIT"):
-        remedy = offer("xla", "xla", _compiled_for_cpu)
-    elif op in _RECURRENT_OPS and _dtype_name(node) == "float16" and _has_float32_kernel(op):
-        # These have no CPU kernel to fall back to.
-        remedy = offer("float16", "no-kernel", _in_float32)
-    return remedy
+        for use in ("AssignVariableOp", "ReadVariableOp"):
+            if not _has_kernel(use, "GPU", dtype=dtype):
+                return self.offer("variable-dtype", "colocation", op=use)
+        # The GPU does next to no work in other dtypes, and cannot update a part of such a variable.
+        is_scalar = tf.TensorShape(node.attr["shape"].shape).rank == 0
+        if is_scalar or _dtype_name(node) in ("float32", *_SHORT_FLOATS, "variant", "resource"):
+            return None
+        return self.offer("variable-home", "colocation", precaution=True)
 
 
-def _can_be_depthwise(node: Any) -> bool:
-    attributes = _attributes(node)
-    if not node.op.startswith("Conv2D") or set(attributes["dilations"].list.i) != {1}:
-        return False
-    strides = dict(zip(attributes["data_format"].s.decode(), attributes["strides"].list.i))
-    return bool(strides["H"] == strides["W"])
-
-
-def _grouped_convolutions(graph: Any) -> dict[str, tuple[int, int]]:
-    """The groups, and the channels in each, of the graph's grouped convolutions, by their names."""
-    found = {}
-    for op in graph.get_operations():
-        if _CONVOLUTION.match(op.type):
-            images = (op.outputs if "BackpropInput" in op.type else op.inputs)[0].shape
-            filters = (op.outputs[0] if "BackpropFilter" in op.type else op.inputs[1]).shape
-            if images.rank and filters.rank:
-                channels = images.as_list()[_channel_axis(op.get_attr("data_format"))]
-                in_group = filters.as_list()[-2]
-                if channels and in_group and channels > in_group and channels % in_group == 0:
-                    found[op.name] = (channels // in_group, in_group)
-    return found
+def _is_bookkeeping(tensor: Any) -> bool:
+    size = tensor.shape.num_elements()
+    return bool(tensor.dtype.is_integer and size is not None and size <= 2 * _MOST_AXES)

@@ -1,142 +1,144 @@
-"""Other ways to compute an op. Each takes the op's node and inputs, and returns its outputs."""
+"""Replacements that move an op to the CPU, and those that compute it on the GPU by other ops."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
-from opmatrix.fix.source.kernels import (
-    _CPU,
-    _attributes,
-    _definition,
-    _flat_dtypes,
-    _main_dtype,
-    tf,
-)
+from opmatrix.faults.launch import Launch
+from opmatrix.fix.source.convolutions import _channel_axis
+from opmatrix.fix.source.kernels import _CPU, _argument_dtypes, _attributes, _definition, _runs_on, tf
+from opmatrix.fix.source.launches import _fault_to_mend, _plain_attributes
+from opmatrix.fix.source.tracing import _add_op, _either
+from opmatrix.fix.source.variables import _VARIABLE_OP, _on_cpu_copies
 
-_RANDOM_STATE_OPS = ("Rng", "Stateful")
-# TensorFlow makes a new variable each time that it is asked for one with this name.
-_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
-_traced: dict[tuple[Any, ...], Any] = {}
+_ONLY_CHANNELS_LAST = re.compile(r"Conv|Pool|DepthToSpace|SpaceToDepth")
 
 
-def _as_function(replacement: Callable[..., list[Any]], node: Any, *settings: Any) -> str:
-    """The name of a TensorFlow function that computes the node by the replacement, for any shapes."""
-    bare = tf.compat.v1.NodeDef(op=node.op, attr=_attributes(node))
-    key = (replacement, bare.SerializeToString(deterministic=True), *settings)
-    if key not in _traced:
-
-        def compute(*inputs: Any) -> list[Any]:
-            return replacement(bare, list(inputs), *settings)
-
-        compute.__name__ = f"{node.op}_metalfix"
-        inputs = [tf.TensorSpec(None, dtype) for dtype in _flat_dtypes(_definition(node.op).input_arg, node)]
-        _traced.setdefault(key, tf.function(compute, autograph=False).get_concrete_function(*inputs))
-    return str(tf.compat.as_str(_traced[key].name))
+def _is_refused_by_cpu(node: Any) -> bool:
+    """The CPU's own kernels take fewer layouts and dilations than XLA and the GPU do."""
+    attributes = _plain_attributes(node)
+    is_dilated = set(attributes.get("dilations", [1])) != {1} and node.op != "Conv2D"
+    is_channels_first = attributes.get("data_format", "").startswith("NC")
+    return bool(_ONLY_CHANNELS_LAST.search(node.op) and (is_dilated or is_channels_first))
 
 
-def _add_op(node: Any, inputs: list[Any], op: str = "", **changed: Any) -> Any:
-    """Add the node's op, or another op with the same attributes, to the graph that is being traced."""
-    op = op or node.op
-    given = {**_attributes(node), **changed}
-    attributes = {known.name: given[known.name] for known in _definition(op).attr if known.name in given}
-    return tf.compat.v1.get_default_graph().create_op(op, inputs, attrs=attributes, name=op)
+def _way_to_the_cpu(node: Any) -> Callable[..., list[Any]]:
+    if _VARIABLE_OP.match(node.op):
+        return _on_cpu_copies
+    return _on_the_cpu if _runs_on(node, "CPU") and not _is_refused_by_cpu(node) else _compiled_for_cpu
 
 
-def _on_cpu_copies(node: Any, inputs: list[Any]) -> list[Any]:
-    """Copy the op's variables to the CPU, run it there, and copy them back."""
-    raw = tf.raw_ops
-    dtype = tf.int64 if node.op.startswith(_RANDOM_STATE_OPS) else tf.as_dtype(_main_dtype(node))
-    variables = {place: handle for place, handle in enumerate(inputs) if handle.dtype == tf.resource}
-    # Without the lock, two threads of a tf.data pipeline could both read the same random state.
-    # It is taken only once the inputs are ready, since computing them may need it too.
-    with tf.device(_CPU), tf.control_dependencies(inputs):
-        lock = raw.MutexLock(mutex=raw.MutexV2(shared_name="metalfix"))
-    for place, handle in variables.items():
-        with tf.control_dependencies([lock]):
-            value = raw.ReadVariableOp(resource=handle, dtype=dtype)
-        with tf.device(_CPU):
-            inputs[place] = raw.VarHandleOp(dtype=dtype, shape=None, shared_name=_ANONYMOUS)
-            raw.AssignVariableOp(resource=inputs[place], value=value)
+def _on_the_cpu(node: Any, inputs: list[Any]) -> list[Any]:
     with tf.device(_CPU):
-        op = _add_op(node, inputs)
-    finished = [op]
-    for place, handle in variables.items():
-        if not node.op.startswith("ResourceGather"):
-            with tf.device(_CPU):
-                value = raw.ReadVariableOp(resource=inputs[place], dtype=dtype)
-            finished.append(raw.AssignVariableOp(resource=handle, value=value))
-        with tf.device(_CPU):
-            raw.DestroyResourceOp(resource=inputs[place])
-    with tf.device(_CPU), tf.control_dependencies(finished):
-        raw.ConsumeMutexLock(mutex_lock=lock)
-    return list(op.outputs)
+        return list(_add_op(node, inputs).outputs)
 
 
 def _compiled_for_cpu(node: Any, inputs: list[Any]) -> list[Any]:
-    """For the ops that only XLA can run."""
-    compiled = tf.function(
-        lambda *inputs: _add_op(node, list(inputs)).outputs, autograph=False, jit_compile=True
-    )
+    compiled = tf.function(lambda *inputs: _add_op(node, inputs).outputs, autograph=False, jit_compile=True)
     with tf.device(_CPU):
         return list(compiled(*inputs))
 
 
+def _decided_at_each_launch(node: Any, inputs: list[Any], read: tuple[int, ...]) -> list[Any]:
+    """Asks the predicates again once the shapes are known, and with the values of the inputs in `read`."""
+    attributes = _plain_attributes(node)
+
+    def is_faulty(*arrays: Any) -> bool:
+        shapes = [tuple(shape.tolist()) for shape in arrays[: len(inputs)]]
+        values = {place: value.reshape(-1).tolist() for place, value in zip(read, arrays[len(inputs) :])}
+        return _fault_to_mend(Launch(node.op, attributes, shapes, values)) is not None
+
+    shapes = [tf.raw_ops.VariableShape(input=x) if x.dtype == tf.resource else tf.shape(x) for x in inputs]
+    with tf.device(_CPU):
+        verdict = tf.reshape(tf.numpy_function(is_faulty, shapes + [inputs[at] for at in read], tf.bool), [])
+    on_cpu = _way_to_the_cpu(node)
+    return _either(verdict, lambda: on_cpu(node, list(inputs)), lambda: _add_op(node, inputs).outputs)[:-1]
+
+
 def _in_float32(node: Any, inputs: list[Any]) -> list[Any]:
-    """Run a float16 op in float32. What a recurrent op reserves for its gradient keeps all its bits."""
+    """Run an op on 16-bit floats in float32. What a recurrent op reserves for its gradient keeps its bits."""
     definition = _definition(node.op)
 
     def converted(arguments: Any, tensors: Any, dtype: Any) -> list[Any]:
+        owners = [argument for argument in arguments for _ in _argument_dtypes(argument, node)]
         return [
             (tf.bitcast if argument.name == "reserve_space" else tf.cast)(tensor, dtype)
             if argument.type_attr == "T"
             else tensor
-            for argument, tensor in zip(arguments, tensors)
+            for argument, tensor in zip(owners, tensors)
         ]
 
     wide = tf.compat.v1.AttrValue(type=tf.float32.as_datatype_enum)
-    op = _add_op(node, converted(definition.input_arg, inputs, tf.float32), T=wide)
-    return converted(definition.output_arg, op.outputs, tf.float16)
+    op = _add_op(node, converted(definition.input_arg, inputs, tf.float32), settled=False, T=wide)
+    return converted(definition.output_arg, op.outputs, tf.as_dtype(node.attr["T"].type))
 
 
-def _channel_axis(layout: bytes) -> int:
-    return 1 if layout.startswith(b"NC") else -1
+def _batch_norm_by_plain_ops(node: Any, inputs: list[Any]) -> list[Any]:
+    """Fused batch normalisation, or its gradient, in float32 as on the CPU."""
+    attributes = _attributes(node)
+    layout, is_training = attributes["data_format"].s, attributes["is_training"].b
+    channels = _channel_axis(layout) % len(layout)
+    others = [axis for axis in range(len(layout)) if axis != channels]
+    is_gradient = "Grad" in node.op
+    x = tf.cast(inputs[int(is_gradient)], tf.float32)
+
+    def spread(per_channel: Any) -> Any:
+        return tf.reshape(per_channel, [-1 if axis == channels else 1 for axis in range(len(layout))])
+
+    mean = tf.reduce_mean(x, others) if is_training else inputs[3]
+    centred = x - spread(mean)
+    variance = tf.reduce_mean(centred * centred, others) if is_training else inputs[4]
+    inverse = tf.math.rsqrt(variance + attributes["epsilon"].f)
+    normal = centred * spread(inverse)
+    count = tf.cast(tf.reduce_prod(tf.gather(tf.shape(x), others)), tf.float32)
+    if is_gradient:
+        upstream = tf.cast(inputs[0], tf.float32)
+        of_offset, of_scale = tf.reduce_sum(upstream, others), tf.reduce_sum(upstream * normal, others)
+        if is_training:
+            upstream -= spread(of_offset / count) + normal * spread(of_scale / count)
+        of_x = tf.cast(upstream * spread(inputs[2] * inverse), inputs[0].dtype)
+        return [of_x, of_scale, of_offset, tf.constant([]), tf.constant([])]
+    y = tf.cast(normal * spread(inputs[1]) + spread(inputs[2]), inputs[0].dtype)
+    moving = [mean, variance * (count / tf.maximum(count - 1, 1.0)) if is_training else variance]
+    factor = attributes["exponential_avg_factor"].f
+    if is_training and factor != 1:
+        moving = [(1 - factor) * old + factor * new for old, new in zip(inputs[3:], moving)]
+    return [y, *moving, mean, variance, tf.constant(0.0)]
 
 
-def _group_by_group(node: Any, inputs: list[Any], groups: int) -> list[Any]:
-    """A grouped convolution, or one of its two gradients, as one plain convolution for each group."""
-    layout = node.attr["data_format"].s
-    channels = _channel_axis(layout)
-    # The axis along which each input divides. Filters, and their gradient, divide along their last.
-    axes = [channels, -1, channels]
-    parts = []
-    for argument, tensor, axis in zip(_definition(node.op).input_arg, inputs, axes):
-        if argument.name.endswith("_sizes"):
-            divisors = [1] * len(layout)
-            divisors[axis] = groups
-            parts.append([tensor // divisors] * groups)
-        else:
-            parts.append(tf.split(tensor, groups, axis))
-    results = [_add_op(node, list(group)).outputs[0] for group in zip(*parts)]
-    return [tf.concat(results, -1 if "BackpropFilter" in node.op else channels)]
+def _split_by_slices(node: Any, inputs: list[Any]) -> list[Any]:
+    x, sizes, axis = inputs
+    shape, rank = tf.shape(x), tf.rank(x)
+    with tf.device(_CPU):
+        sizes, axis = tf.cast(sizes, tf.int32), tf.reshape(axis, [])
+        length = shape[axis]
+        sizes = tf.where(tf.equal(sizes, -1), length - tf.reduce_sum(tf.maximum(sizes, 0)), sizes)
+        fits = tf.equal(tf.reduce_sum(sizes), length) & tf.reduce_all(sizes >= 0)
+        with tf.control_dependencies([tf.debugging.Assert(fits, ["the sizes do not add up to", length])]):
+            along = tf.cast(tf.equal(tf.range(rank), axis % rank), tf.int32)
+        starts = tf.cumsum(sizes, exclusive=True)
+        bounds = [
+            (along * starts[part], along * sizes[part] + (1 - along) * shape)
+            for part in range(node.attr["num_split"].i)
+        ]
+    return [tf.slice(x, start, size) for start, size in bounds]
 
 
-def _depthwise(node: Any, inputs: list[Any], groups: int) -> list[Any]:
-    """A convolution with one channel in each group, or one of its two gradients, as a depthwise one."""
-    op = node.op.replace("Conv2D", "DepthwiseConv2dNative")
-    takes_sizes = "BackpropFilter" in node.op
-    grouped = inputs[1] if takes_sizes else tf.shape(inputs[1])
-    sizes = tf.stack([grouped[0], grouped[1], groups, grouped[3] // groups])
-    inputs[1] = sizes if takes_sizes else tf.reshape(inputs[1], sizes)
-    result = _add_op(node, inputs, op).outputs[0]
-    return [tf.reshape(result, grouped) if takes_sizes else result]
+def _with_int32_indices(node: Any, inputs: list[Any]) -> list[Any]:
+    # An index that is out of range must stay so.
+    with tf.device(_CPU):
+        inputs[1] = tf.cast(tf.clip_by_value(inputs[1], -1, tf.int32.max), tf.int32)
+    narrow = tf.compat.v1.AttrValue(type=tf.int32.as_datatype_enum)
+    return list(_add_op(node, inputs, settled=False, Tindices=narrow).outputs)
 
 
-def _unmended(compute: Callable[..., Any], *inputs: Any) -> Any:
-    """A function that runs on the GPU, and that its name exempts from mends."""
-
-    def trial_metalfix(*inputs: Any) -> Any:
-        with tf.device("/device:GPU:0"):
-            return compute(*inputs)
-
-    return tf.function(trial_metalfix, autograph=False).get_concrete_function(*inputs)
+# For each fault whose record says that it is replaced, apart from those of recurrent ops.
+_REPLACEMENTS = {
+    "batch-norm-reuses-epsilon": _batch_norm_by_plain_ops,
+    "batch-norm-refuses-5d": _batch_norm_by_plain_ops,
+    "pad-aborts-on-other-dtypes": _in_float32,
+    "scatter-reuses-index-dtype": _with_int32_indices,
+    "split-reuses-last-size": _split_by_slices,
+}

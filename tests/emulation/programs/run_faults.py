@@ -1,16 +1,18 @@
-"""Run each fault's script on a fresh copy of Apple's plugin, as it is and with its remedy. Print JSON."""
+"""Run each fault's script on a fresh copy of Apple's plugin, and print JSON.
+
+With --remedies, each also runs with its remedy. Only metalfix.py needs to be importable.
+"""
 
 import contextlib
 import ctypes
 import json
 import os
 import re
+import sys
 from unittest import mock
 
 import tensorflow as tf
-
-from opmatrix.faults.known import FAULTS
-from opmatrix.faults.record import FROM_ITS_CELL, ON_THE_CPU, WITHOUT_THE_PASS
+from metalfix import FAULTS, FROM_ITS_CELL, ON_THE_CPU, WITHOUT_THE_PASS
 
 standin = ctypes.CDLL(os.environ["OPMATRIX_STANDIN"] + "/tensorflow-plugins/libopmatrix_standin.so")
 standin.opmatrix_take_events.restype = ctypes.c_char_p
@@ -39,6 +41,6 @@ def run(source, setting=None):
 
 runs = {fault.id: {"plain": run(fault.source)} for fault in FAULTS}
 for fault in FAULTS:
-    if fault.remedy in REMEDIES:
+    if fault.remedy in REMEDIES and "--remedies" in sys.argv:
         runs[fault.id]["remedied"] = REMEDIES[fault.remedy](fault.source)
 print(json.dumps(runs))

@@ -28,7 +28,8 @@ def compiled():
 
 def without_any_kernel():
     zeros = tf.zeros([1, 1, 1], tf.float64)
-    tf.raw_ops.CudnnRNN(input=zeros, input_h=zeros, input_c=zeros, params=tf.zeros([16], tf.float64))
+    parameters = tf.zeros([4], tf.float64)
+    tf.raw_ops.CudnnRNN(input=zeros, input_h=zeros, input_c=zeros, params=parameters, rnn_mode="rnn_tanh")
 
 
 @tf.function(autograph=False)

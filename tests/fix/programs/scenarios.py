@@ -331,8 +331,7 @@ def recurrent_gradients(name, states):
         return layer
 
     eager, traced = built(keras.layers), built(keras_2().layers)
-    # The first releases have no kernel for masked sequences.
-    masked = gradients(eager, tf.sequence_mask([2, 3])) if not tf.__version__.startswith("2.5.") else []
+    masked = gradients(eager, tf.sequence_mask([2, 3]))
     return gradients(eager) + masked + tf.function(lambda: gradients(traced))()
 
 
@@ -361,6 +360,125 @@ def stateless_integers():
         return tf.random.stateless_uniform([20], [3, 4], tf.constant(0), tf.constant(9), tf.int32)
 
     return draw(), tf.function(draw)()
+
+
+@scenario
+def relu_behind_ops_that_do_nothing():
+    x, kernel, bias = map(tf.constant, (numbers(4, 8), numbers(8, 5), numbers(5)))
+
+    def dense_with_metalfix(between):
+        return tf.function(lambda x: tf.nn.relu(between(tf.nn.bias_add(x @ kernel, bias))))(x)
+
+    return [dense_with_metalfix(way) for way in (lambda z: z * 1.0, lambda z: z[:], tf.squeeze)]
+
+
+@scenario
+def adagrad_with_a_power():
+    weight, squares, rate = tf.Variable(numbers(3)), tf.Variable(tf.zeros(3)), tf.Variable(0.5)
+
+    @tf.function
+    def step(gradient):
+        squares.assign_add(gradient**2)
+        weight.assign_sub(rate * gradient / tf.sqrt(squares + 2.0))
+
+    step(tf.constant(numbers(3)))
+    return [weight]
+
+
+@scenario
+def pipeline_and_loop_update_one_variable():
+    results = []
+    for dtype in (tf.float32, tf.float16):
+        counts = tf.Variable([0, 0], dtype=dtype)
+
+        def note(index, counts=counts):
+            counts[0].assign(tf.cast(index, counts.dtype))
+            return index
+
+        for _ in tf.data.Dataset.range(300).map(note).prefetch(4):
+            counts.assign_add([0, 1])
+        results.append(counts)
+    return results
+
+
+@scenario
+def grouped_updates():
+    table = tf.Variable(tf.zeros([2, 2]))
+
+    def both():
+        with tf.control_dependencies([tf.group(table[0, 0].assign(5.0), table.assign_add([[0, 1], [1, 1]]))]):
+            return tf.constant(0)
+
+    # Unlike tf.function, this does not put the two updates in order.
+    step = tf.compat.v1.wrap_function(both, [])
+    for _ in range(100):
+        step()
+    return [table]
+
+
+@scenario
+def stateless_numbers_under_xla():
+    @tf.function(jit_compile=True)
+    def draw(x, seed):
+        return x + tf.random.stateless_normal([5], seed), tf.random.stateless_uniform([5], seed)
+
+    return draw(tf.ones(5), tf.constant([3, 4]))
+
+
+@scenario
+def channels_first_volumes_under_xla():
+    x, kernel = tf.constant(numbers(1, 2, 3, 3, 3)), tf.Variable(numbers(2, 2, 2, 2, 3))
+    convolve = tf.function(lambda x: tf.nn.conv3d(x, kernel, [1] * 5, "SAME", "NCDHW"), jit_compile=True)
+    with tf.GradientTape() as tape:
+        loss = convolve(x) ** 2
+    return loss, tape.gradient(loss, kernel)
+
+
+@scenario
+def recurrent_layer_under_the_cpus_scope():
+    """The op has no CPU kernel, so it runs on the GPU all the same."""
+    on_gpu, layer = is_on_gpu(), keras.layers.RNN(keras.layers.GRUCell(2))
+    layer(tf.zeros([1, 1, 3]))
+    kernel, recurrent, bias = (numbers(*weight.shape) for weight in layer.get_weights())
+    layer.set_weights([kernel, recurrent, bias])
+    x, state = numbers(4, 1, 3), tf.zeros([1, 1, 2])
+    flat = np.concatenate([kernel.T.ravel(), recurrent.T.ravel(), bias.ravel()])
+    with tf.device("/CPU:0"):
+        if on_gpu:
+            return [tf.raw_ops.CudnnRNN(input=x, input_h=state, input_c=0.0, params=flat, rnn_mode="gru")[1]]
+        return [layer(x.transpose(1, 0, 2))]
+
+
+@scenario
+def empty_batch_for_a_traced_function():
+    @tf.function(input_signature=[tf.TensorSpec([None, 2, 2, 1])])
+    def enlarge(images):
+        return tf.shape(tf.image.resize(images, [4, 4])), tf.reduce_sum(images, 0)
+
+    return [*enlarge(tf.ones([2, 2, 2, 1])), *enlarge(tf.ones([0, 2, 2, 1]))]
+
+
+@scenario
+def session():
+    """It grows between runs, and has a loop, a function, a variable and ops that need mends."""
+    v1 = tf.compat.v1
+    config = v1.ConfigProto(device_count={} if is_on_gpu() else {"GPU": 0})
+    with tf.Graph().as_default() as graph, v1.Session(config=config) as opened:
+        x, table = v1.placeholder(tf.float32, [None, 8]), tf.Variable(numbers(8, 5))
+        feeds = {x: numbers(4, 8)}
+        opened.run(table.initializer)
+        dense = tf.nn.relu(tf.nn.bias_add(x @ table, numbers(5))) * 2
+        results = [opened.run(dense, feeds)]
+        with tf.control_dependencies([dense.op]):
+            update = table[1].assign(dense[0])
+        steep = tf.function(lambda x: tf.nn.leaky_relu(x, 3.0))(x)
+        looped = tf.while_loop(lambda n, _: n < 2, lambda n, y: (n + 1, tf.nn.leaky_relu(y, 2.0)), (0, x))[1]
+        volume, scale = tf.reshape(x, [-1, 2, 1, 2, 2]), numbers(2)
+        volume = v1.nn.fused_batch_norm(volume, scale, scale, data_format="NDHWC")[0]
+        results += opened.run([update, steep, looped, volume], feeds)
+        results.append(opened.make_callable(steep, [x])(numbers(2, 8)))
+        assert "metalfix" not in str(graph.as_graph_def())
+    return results
 
 
 @scenario
@@ -410,13 +528,13 @@ def attempt(function):
 
 
 def three_ways(function):
+    start = metalfix.moment()
+    mended = attempt(function)
+    kinds = sorted({mend.kind for mend in metalfix.mended(since=start)})
     with metalfix.suspended():
         with tf.device("/CPU:0"):
             cpu = attempt(function)
         plain = attempt(function)
-    start = metalfix.moment()
-    mended = attempt(function)
-    kinds = sorted({mend.kind for mend in metalfix.mended(since=start)})
     return {"cpu": cpu, "plain": plain, "mended": mended, "kinds": kinds}
 
 
