@@ -33,6 +33,7 @@ def answers(stack: str, scratch: Path) -> Iterator[Ratio]:
         *(["query", name] for name in QUERIES),
         ["explain", str(scratch / "error.txt")],
         ["pairs"],
+        ["recommend", "LSTM", "Adam", "--python", "3.10"],
     ):
         rounds = [(opmatrix(*command).seconds, timed(start).seconds) for _ in range(REPEATS)]
         ours, python = map(statistics.median, zip(*rounds))

@@ -21,6 +21,7 @@ COMMANDS = {
     "explain": "asking.explain",
     "check": "running.check",
     "fix": "running.fix",
+    "recommend": "asking.recommend",
     "doctor": "asking.doctor",
     "diff": "asking.diff",
     "pairs": "asking.pairs",
@@ -37,7 +38,7 @@ COMMANDS = {
 }
 
 
-_QUICK = {"query", "explain", "pairs"}
+_QUICK = {"query", "explain", "pairs", "recommend"}
 _VERBOSE_HELP = "Also show what uv, the compiler and the workers say."
 
 
