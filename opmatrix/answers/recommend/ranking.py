@@ -66,7 +66,8 @@ def recommend(
     for probe, words in uses.probes.items():
         summary = summaries.get(probe) or Summary([])
         variants = words.intersection(ruling.case.variant for ruling in summary.rulings)
-        rows.append(standings(probe, summary, ids, variants))
+        named = [[variant] for variant in sorted(variants)]
+        rows += (standings(probe, summary, ids, some) for some in named or [[]])
     candidates = []
     for stack in stacks[::-1]:
         choice = choice_of(stack, python, arch, also=stack.probes if needs_probability else ())
