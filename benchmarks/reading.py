@@ -48,8 +48,11 @@ def scale(stack: str, scratch: Path) -> Iterator[Ratio]:
             for name, bundles in (("small", shipped_results()), ("large", tenfold))
         )
         yield Ratio(f"{step}, ten times the results / today's", large.seconds, small.seconds, 12)
-        # The system gives the peak of the largest process, and a report is built by two.
-        megabytes = large.peak_bytes / 1e6 * (2 if step == "report" else 1)
+        megabytes = large.peak_bytes / 1e6
+        if step == "report":
+            # The system gives the peak of the largest process. A second one holds the site to write it.
+            site = sum(path.stat().st_size for path in (scratch / "large").rglob("*"))
+            megabytes += (site + opmatrix("--version").peak_bytes) / 1e6
         yield Ratio(f"{step}, its peak memory / 1 GB", megabytes, 1000, 1, unit="MB")
 
 

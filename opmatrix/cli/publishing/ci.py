@@ -52,7 +52,7 @@ def measure(
     from opmatrix.stacks.catalog import stack_by_id
 
     job = StackJob(stack_by_id(stack).id, history, work)
-    sweeping = _in_this_process("sweep", ["--minutes", str(sweep)]) if sweep else None
+    sweeping = _in_this_process("sweep", ["--minutes", str(sweep), "--brief"]) if sweep else None
     raise typer.Exit(job.measure(_in_this_process("run", run_options or ()), sample, stop_after, sweeping))
 
 
