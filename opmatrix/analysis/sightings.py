@@ -82,7 +82,7 @@ SIGHTINGS = (
     Sighting("BatchNormalization refuses 5-D input", "0.6.0", "layers/BatchNormalization", _REFUSED, "5d",
              url="https://github.com/juglab/n2v/issues/133"),
     Sighting("stateless_uniform refuses integer bounds", "1.1.0", "workloads/stateless-int-uniform", _REFUSED,
-             dtype="int32", url=f"{_ISSUES}60597"),
+             url=f"{_ISSUES}60597"),
     Sighting("Bilinear upsampling of an empty batch gives no output", "1.1.0",
              "workloads/fault-resize-skips-empty-batch", _REFUSED,
              url="https://github.com/talmolab/sleap/issues/1647"),

@@ -51,9 +51,9 @@ def test_metalfix_comes_first_and_says_for_each_stack_what_it_mends():
     first, second = offers([*results, result("0.5.0", FALLBACK, variant="workaround-cpu")], ON_CPU)
     assert (first.is_metalfix, first.stacks, second.advice) == (True, ("0.4.0", "0.5.0"), "Use the CPU.")
     assert first.extents == (
-        "On 0.5.0 it mends default in float32, but not default in float64.",
-        "On 0.4.0 it mends default in float32.",
-        "On 0.3.0 it does not mend default in float32.",
+        "On 0.5.0 it mends default in float32, but not default in float64 (simulated).",
+        "On 0.4.0 it mends default in float32 (simulated).",
+        "On 0.3.0 it does not mend default in float32 (simulated).",
     )
     assert NOT_ON_A_MAC in first.sentence
 

@@ -142,7 +142,7 @@ def test_query_tells_the_story_and_what_to_do(run):
     assert "Stops on 0.5.0; is on the GPU, not checked, from 0.6.0" in run("query", "RandomFlip")
     text = run("query", "Adam", "--metal", "0.6.0")
     assert text.startswith("optimizers/Adam =============== On 0.6.0: not checked, except float64, amsgrad")
-    assert "Leave out amsgrad. On 0.6.0 it mends amsgrad in float32." in text
+    assert "Leave out amsgrad. On 0.6.0 it mends amsgrad in float32 (simulated)." in text
     assert "never worked" not in text
     everywhere = run("query", "Adam")
     assert (everywhere.count("Use float32."), everywhere.count("Leave out amsgrad.")) == (1, 1)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from opmatrix.analysis.releases import release_order
 from opmatrix.analysis.rule import ON_THE_CPU, Ruling, could_show
-from opmatrix.analysis.wording import name_cases, release_ranges
+from opmatrix.analysis.wording import listing, name_cases, release_ranges
 from opmatrix.model import EVIDENCE, Case, Evidence, Status, Workaround
 
 METALFIX = "metalfix"
@@ -15,6 +15,8 @@ METALFIX_ADVICE = (
     "Run `opmatrix fix` to write metalfix.py beside your program, and add `import metalfix` to it."
 )
 NOT_ON_A_MAC = "metalfix has not yet run on a Mac."
+# A failure or fallback, with the evidence of the run in which a remedy was tried on it.
+_Tried = tuple[Ruling, Evidence]
 
 
 @dataclass(frozen=True)
@@ -37,17 +39,16 @@ class Offer:
         return self.variant == METALFIX
 
     @property
-    def basis(self) -> str:
-        caveat = f" {NOT_ON_A_MAC}" * (self.is_metalfix and self.evidence != Evidence.MEASURED)
-        return f"The evidence is {self.evidence}.{caveat}"
+    def caveat(self) -> str:
+        return NOT_ON_A_MAC * (self.is_metalfix and self.evidence != Evidence.MEASURED)
 
     @property
     def sentence(self) -> str:
-        return " ".join((self.advice, *self.extents, self.basis))
+        return " ".join((self.advice, *self.extents, self.caveat)).strip()
 
     @property
     def brief(self) -> str:
-        return f"{self.advice} It mends cases on {release_ranges(self.stacks)} ({self.evidence})."
+        return f"{self.advice} It mends cases on {release_ranges(self.stacks)} (at least {self.evidence})."
 
     def as_json(self) -> dict[str, object]:
         return {**vars(self), "sentence": self.sentence}
@@ -65,16 +66,14 @@ def offers(
         if ruling.result.is_workaround:
             attempts.setdefault((ruling.stack, ruling.case.variant), []).append(ruling)
     # Several variants may give the same advice.
-    helped: dict[str, tuple[str, list[tuple[Ruling, Evidence]]]] = {}
+    helped: dict[str, tuple[str, list[_Tried]]] = {}
     for workaround in workarounds:
         if found := list(_helped_by(workaround, troubles, attempts)):
             helped.setdefault(workaround.advice, (workaround.variant, []))[1].extend(found)
     return [*_metalfix_offer(troubles), *(_offer(advice, *found) for advice, found in helped.items())]
 
 
-def _offer(
-    advice: str, variant: str, mended: Sequence[tuple[Ruling, Evidence]], left: Sequence[Ruling] = ()
-) -> Offer:
+def _offer(advice: str, variant: str, mended: Sequence[_Tried], left: Sequence[_Tried] = ()) -> Offer:
     return Offer(
         advice,
         variant,
@@ -82,37 +81,38 @@ def _offer(
         stacks=tuple(sorted({ruling.stack for ruling, _ in mended}, key=release_order)),
         evidence=max((evidence for _, evidence in mended), key=EVIDENCE.index),
         dtypes=tuple(sorted({ruling.case.dtype for ruling, _ in mended})),
-        extents=_extents([ruling for ruling, _ in mended], left),
+        extents=_extents(mended, left),
     )
 
 
-def _extents(mended: Iterable[Ruling], left: Iterable[Ruling]) -> tuple[str, ...]:
-    cases: dict[str, tuple[set[Case], set[Case]]] = {}
-    for side, rulings in enumerate((mended, left)):
-        for ruling in rulings:
-            cases.setdefault(ruling.stack, (set(), set()))[side].add(ruling.case)
-    alike: dict[tuple[str, ...], list[str]] = {}
-    for stack in sorted(cases, key=release_order, reverse=True):
-        alike.setdefault(tuple(map(name_cases, cases[stack])), []).append(stack)
-    return tuple(
-        f"On {release_ranges(stacks)} it "
-        + (f"mends {good}{f', but not {bad}' * bool(bad)}." if good else f"does not mend {bad}.")
-        for (good, bad), stacks in alike.items()
-    )
+def _extents(mended: Iterable[_Tried], left: Iterable[_Tried]) -> tuple[str, ...]:
+    found: dict[str, tuple[set[Case], set[Case], set[Evidence]]] = {}
+    for was_mended, tried in ((True, mended), (False, left)):
+        for ruling, evidence in tried:
+            good, bad, kinds = found.setdefault(ruling.stack, (set(), set(), set()))
+            (good if was_mended else bad).add(ruling.case)
+            kinds.add(evidence)
+    alike: dict[str, list[str]] = {}
+    for stack in sorted(found, key=release_order, reverse=True):
+        good, bad, kinds = found[stack]
+        effect = f"mends {name_cases(good)}" + f", but not {name_cases(bad)}" * bool(bad)
+        effect = effect if good else f"does not mend {name_cases(bad)}"
+        alike.setdefault(f"{effect} ({listing(sorted(kinds))})", []).append(stack)
+    return tuple(f"On {release_ranges(stacks)} it {effect}." for effect, stacks in alike.items())
 
 
 def _metalfix_offer(troubles: Sequence[Ruling]) -> Iterator[Offer]:
     reruns = [(ruling, rerun.setting.evidence) for ruling in troubles if (rerun := ruling.rerun)]
-    left = [ruling for ruling, _ in reruns if not ruling.is_mended]
+    left = [pair for pair in reruns if not pair[0].is_mended]
     # A variant that still fails in one mode is not mended.
-    unmended = {(ruling.stack, ruling.case[:3]) for ruling in left}
+    unmended = {(ruling.stack, ruling.case[:3]) for ruling, _ in left}
     if mended := [pair for pair in reruns if (pair[0].stack, pair[0].case[:3]) not in unmended]:
         yield _offer(METALFIX_ADVICE, METALFIX, mended, left)
 
 
 def _helped_by(
     workaround: Workaround, troubles: Sequence[Ruling], attempts: dict[tuple[str, str], list[Ruling]]
-) -> Iterator[tuple[Ruling, Evidence]]:
+) -> Iterator[_Tried]:
     """A run in float32 mends nothing in float64, unless the change of dtype is the workaround."""
     for trouble in troubles:
         if trouble.case.variant not in workaround.mends:

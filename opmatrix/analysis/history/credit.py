@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from opmatrix.analysis.changes import MERIT
 from opmatrix.analysis.declared import ANY, plugin_dtypes, plugin_kernels, tensorflow_dtypes
+from opmatrix.analysis.faults import faults_behind
 from opmatrix.analysis.releases import release_order, version_numbers
 from opmatrix.analysis.rule import Ruling, Timeline, could_show, fails_after_placement
 from opmatrix.analysis.wording import listing
@@ -110,7 +111,12 @@ def _plugin_step(old: str, new: str) -> str:
 def _kernels_changed(before: Result, after: Result) -> tuple[bool | None, bool | None]:
     """Whether the plugin's and TensorFlow's kernels for the ops at issue differ. None if that is open."""
     if fails_after_placement(before) or fails_after_placement(after):
-        return None, None
+        # A fault's own program shows which releases have it, whatever their TensorFlow.
+        sides = ((before, after), (after, before))
+        came_or_went = (
+            other.setting.metal in fault.unaffected for one, other in sides for fault in faults_behind(one)
+        )
+        return any(came_or_went) or None, None
     culprits = {
         (one.culprit, one.culprit_dtype or before.case.dtype)
         for one in (before.outcome, after.outcome)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from opmatrix.analysis.cells import Cell
 from opmatrix.analysis.changes import kind_of
+from opmatrix.analysis.faults import all_faults
+from opmatrix.analysis.known_issues import KnownIssue
 from opmatrix.analysis.rule import verdict_of
 from opmatrix.analysis.summary import Summary
 from opmatrix.analysis.usage import MOST_USED, by_use
@@ -16,8 +18,6 @@ from opmatrix.model import FAMILIES, ProbeInfo, Reason, Result
 from opmatrix.site.matrix.views import FilteredViews, Marks, Numbering, View, view_of
 from opmatrix.site.survey.reading import Record
 
-# A public report of one of these marks the cell.
-HAZARDS = (Reason.WRONG_RESULT, Reason.CRASH)
 _MOVES = ("fixed", "regressed", "louder")
 
 
@@ -39,6 +39,12 @@ class Row:
 def family_and_name(probe: str) -> tuple[str, str]:
     family, _, name = probe.partition("/")
     return (family, name.strip() or probe) if family in FAMILIES else ("other", probe)
+
+
+def _is_hazard(report: KnownIssue) -> bool:
+    """A report that was traced to a fault adds nothing to the verdicts of the cases that have that fault."""
+    is_traced = any(fault.known_issue == report.id for fault in all_faults())
+    return not is_traced and (report.kind in (Reason.WRONG_RESULT, Reason.CRASH) or not report.probes)
 
 
 class Matrix:
@@ -71,9 +77,7 @@ class Matrix:
         self, there: Cell, results: Sequence[Result], summary: Summary, source: Mapping[int, int]
     ) -> tuple[View, int]:
         reports = summary.reports[there.lead.stack]
-        marks = Marks(
-            bool(reports), any(one.kind in HAZARDS for one in reports), self._changed(there, summary)
-        )
+        marks = Marks(bool(reports), any(map(_is_hazard, reports)), self._changed(there, summary))
         key = (
             marks,
             *[(r.case[1:], verdict_of(r), r.outcome.reason, source.get(id(r.setting))) for r in results],

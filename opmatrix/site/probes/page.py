@@ -56,7 +56,9 @@ class ProbePage:
     related: list[Fault]
     regressions: list[Regression]
     refuted: Mapping[Fault, list[Ruling]]
-    reports: Sequence[KnownIssue]
+    # The public reports that concern the newest stack, and the others.
+    reports: list[KnownIssue]
+    closed_reports: list[KnownIssue]
     advice: list[tuple[Advice, Script | None]]
     # For each culprit, what mended the failures that it causes here.
     offers_by_culprit: Mapping[str, list[Offer]]
@@ -84,6 +86,7 @@ def probe_page(record: Record, stacks: Sequence[str], destinations: Destinations
     related = _related(newest) if newest else []
     traced = {fault.known_issue for fault in (*related, *(one.fault for one in found)) if fault}
     reports = {one.id: one for some in summary.reports.values() for one in some if one.id not in traced}
+    still_open = summary.reports[newest.lead.stack] if newest else []
     advice = summary.advice(summary.rulings, destinations) if summary.failures or summary.workarounds else []
     return ProbePage(
         id=record.info.id,
@@ -98,7 +101,8 @@ def probe_page(record: Record, stacks: Sequence[str], destinations: Destinations
         related=related,
         regressions=record.regressions,
         refuted=summary.refuted,
-        reports=list(reports.values()),
+        reports=[one for one in reports.values() if one in still_open],
+        closed_reports=[one for one in reports.values() if one not in still_open],
         advice=[(one, one.offer and _workaround_script(one.offer, record)) for one in advice],
         offers_by_culprit=_offers_by_culprit(record),
         table=case_table(summary.cells, stacks),
