@@ -21,7 +21,9 @@ def sample_db(tmp_path_factory):
 def site(sample_db, tmp_path_factory):
     """The sample's site, built the day after its last run."""
     out = tmp_path_factory.mktemp("served") / "sub" / "path"
-    return build_site(sample_db, out, today=date(2026, 3, 6)).parent
+    return build_site(
+        sample_db, out, today=date(2026, 3, 6), repository="https://example.org/owner/opmatrix"
+    ).parent
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from opmatrix.model import (
+    EMULATED_HOST,
     PARAVIRTUAL_GPU,
     SIMULATED_HOST,
     Case,
@@ -12,6 +13,7 @@ from opmatrix.model import (
     Outcome,
     ProbeInfo,
     Setting,
+    SweptCall,
     Workaround,
 )
 from opmatrix.stacks.catalog import stack_by_id
@@ -21,7 +23,7 @@ STACKS = ("0.5.0", "0.5.1", "1.1.0", "1.2.0")
 FIRST_RUN, LAST_RUN = "2026-03-01T10:00:00Z", "2026-03-05T10:00:00Z"
 M1 = Host("Apple M1", "Apple M1", "14.5")
 M3 = Host("Apple M3", "Apple M3", "14.6")
-OLD_MACOS = Host("Apple M2", "Apple M2", "12.6")
+OLD_MACOS = Host("Apple M3", "Apple M3", "12.6")
 VIRTUAL = Host("Apple M1 (Virtual)", PARAVIRTUAL_GPU, "15.1")
 
 MARKUP = "</script><img src=x onerror=\"document.title='run'\"><!--"
@@ -53,12 +55,13 @@ def colocation(culprit, named):
         "Colocation Debug Info:\nColocation group had the following types and supported devices: \n"
         f"Root Member(supported_device_types_=[CPU] possible_devices_=[]\n{culprit}: CPU \n_Arg: GPU CPU \n\n"
         "Colocation members, user-requested devices, and framework assigned devices, if any:\n"
-        "  File /Users/annak/project/train.py"
+        "  \x1b[1mFile /Users/annak/merger-plans/train.py\x1b[0m"
     )
     return Outcome("fail", "colocation", culprit, "float32", message=message)
 
 
-def setting(stack_id, evidence="simulated", host=SIMULATED_HOST):
+def setting(stack_id, evidence="simulated", host=None):
+    host = host or (EMULATED_HOST if evidence == "emulated" else SIMULATED_HOST)
     stack = stack_by_id(stack_id)
     return Setting(stack.id, stack.metal, stack.tensorflow, stack.keras, evidence, host, {"numpy": "1.26.4"})
 
@@ -66,9 +69,10 @@ def setting(stack_id, evidence="simulated", host=SIMULATED_HOST):
 def probe(probe_id, outcomes, apis=(), workarounds=(), version="1", ordinary=()):
     """`outcomes` are by "variant dtype mode"."""
     cases = {Case(probe_id, *key.split()): outcome for key, outcome in outcomes.items()}
-    script = f"DTYPE, MODE = 'x', 'y'\nprint(1 < 2, 'version {version} of {{}}')\n"
+    script = f"DTYPE = 'x'\nMODE = 'y'\nprint(1 < 2, 'version {version} of {{}}')\n"
     snippets = {case.variant: script.format(case.variant) for case in cases}
-    return ProbeInfo(probe_id, version, apis, None, workarounds, snippets, ordinary), cases
+    tests = dict.fromkeys(snippets, "test")
+    return ProbeInfo(probe_id, version, apis, None, workarounds, snippets, ordinary, tests), cases
 
 
 def catalogue(stack):
@@ -99,7 +103,7 @@ def catalogue(stack):
         probe("ops/Sigmoid", {"default float32 eager": PASS, "default float16 eager": fallback("Sigmoid")}),
         probe("ops/Sin", {"default float32 eager": fallback("Sin")}, apis=("tf.math.sin",)),
         probe("ops/ScatterNdAdd", {"default float32 graph": fallback("ScatterNdAdd")}),
-        probe("ops/TopKV2", {"default float32 graph": PASS}, apis=("tf.sort",)),
+        probe("ops/TopKV2", {"k20 float32 graph": Outcome("pass", gpu_ops=("TopKV2",))}, apis=("tf.sort",)),
         probe("layers/Odd", {"default float32 graph": Outcome("error", "stand-in", message="[stand-in] no")}),
         probe("layers/New", {"default float32 graph": Outcome("skip", "absent") if old else PASS}),
         (ProbeInfo("ops/TPUCompile", "1", excuse="TPU only"), {}),
@@ -130,8 +134,11 @@ def layer(name, outcome):
 def emulated():
     wrong = Outcome("fail", "wrong-result", "_FusedMatMul", "float32", message="4 of 8 values differ")
     proven = replace(wrong, proof=(TRACE,), metalfix=MetalfixResult("pass", mends=("fusion",)))
+    steep = Outcome("fail", "wrong-result", "LeakyRelu", proof=(KernelTrace("LeakyRelu", {"alpha": "2.0"}),))
     return [
         probe("workloads/fused-dense-relu", {"default float32 eager": PASS, "default float32 graph": proven}),
+        probe("workloads/refuted", {"default float32 graph": steep}),
+        probe("ops/Sum", {"default float32 graph": PASS}),
         probe(
             "ops/Transpose", {"default float32 graph": PASS}, ("tf.transpose",), ordinary=("tf.transpose",)
         ),
@@ -145,9 +152,9 @@ def emulated():
 
 # The simulation passes all of these.
 MACS = {
-    M1: [layer("Masking", CRASH)],
+    M1: [layer("Masking", CRASH), probe("workloads/refuted", {"default float32 graph": PASS})],
     M3: [layer("Masking", fallback("Sin")), layer("Embedding", PASS), layer("Reshape", PASS)],
-    OLD_MACOS: [layer("Reshape", CRASH), layer("BatchNormalization", CRASH)],
+    OLD_MACOS: [layer("Masking", PASS), layer("Reshape", CRASH), layer("BatchNormalization", CRASH)],
     VIRTUAL: [layer("Softmax", CRASH), layer("Embedding", fallback("Sin"))],
 }
 
@@ -159,6 +166,9 @@ def write_sample(path):
         for stack in STACKS:
             database.record_many(setting(stack), catalogue(stack))
         database.record_many(setting("1.2.0", "emulated"), emulated())
+        unsound = Outcome("fail", "unsound", "Sum", message="A buffer is released twice.")
+        call = SweptCall(Case("ops/Sum", "sweep-empty", "float32", "eager"), unsound, "print('empty')", "")
+        database.record_sweep(setting("1.2.0", "emulated"), "ops/Sum", {"float32": 412, "int64": 88}, [call])
         for host, measured in MACS.items():
             database.record_many(setting("1.2.0", "measured", host), measured)
         dense = probe("layers/Dense", {"default float32 eager": timed, "default float32 graph": PASS})

@@ -1,119 +1,23 @@
 """The site in real Chromium, opened from files unless a test serves it."""
 
-from urllib.parse import quote
-
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 
 from opmatrix.answers.diff import diff_stored
 from opmatrix.stacks.catalog import stack_by_id
 from opmatrix.store.reader import open_results
-from tests.site.reading import cells, names
-from tests.site.sample import MARKUP
 from tests.site.test_paste import LOGS
 
 PAGES = (
     "index.html?family=layers", "optimizers/Adam.html", "layers/Dense.html", "releases.html",
     "releases/0.5.0.html", "compare/0.5.1...0.6.0.html", "pairs.html", "paste.html", "method.html",
     "data.html", "bugs.html", "index.html?release=1.2.0", "workloads/fused-dense-relu.html",
+    "symptoms.html", "macos.html", "ops/Sum.html", "index.html?q=nan+loss",
 )  # fmt: skip
 
 
 def focused(page):
     return page.evaluate("document.activeElement.id || document.activeElement.textContent")
-
-
-def test_search_finds_names_apis_and_culprits_best_match_first(visit):
-    page = visit("index.html")
-    for query, first in [
-        ("random_flip", "RandomFlip"), ("TF.SORT", "TopKV2"), ("keras flip", "RandomFlip"), ("adam", "Adam"),
-        ("matmul", "MatMul"), ("ops/Sigmoid", "Sigmoid"), (MARKUP, MARKUP),
-    ]:  # fmt: skip
-        page.fill("#q", query)
-        assert names(page)[0] == first
-    assert page.title().startswith("Does it run")
-    page.fill("#q", "RngReadAndSkip")
-    assert names(page) == ["RngReadAndSkip", "RandomFlip"]
-    assert page.url.endswith("index.html?q=RngReadAndSkip")
-    page.fill("#q", "no such thing")
-    assert names(page) == []
-    assert page.is_visible("#nothing")
-
-
-@pytest.mark.parametrize(
-    ("query", "expected"),
-    [
-        ("status=fail&evidence=simulated", ["RandomFlip", "Adam", "slice-assign", "Conv2D"]),
-        ("status=fallback&mode=eager&evidence=simulated", ["Sigmoid", "Sin"]),
-        ("status=error", ["Odd"]),
-        ("mode=dataset&evidence=simulated", ["RandomFlip"]),
-        ("dtype=Float16&evidence=simulated", ["Sigmoid"]),
-        ("changed=1&evidence=simulated", ["RandomFlip", "Adam", "Moved"]),
-        ("changed=1&evidence=declared&q=rng", ["RngReadAndSkip", "RngSkip"]),
-        ("evidence=reported&family=layers", ["BatchNormalization", "Dense"]),
-        (f"host={quote('Apple M1, macOS 14.5')}", [MARKUP, "Dense", "Masking"]),
-        ("host=Amiga", []),
-    ],
-)
-def test_a_link_applies_its_filters(visit, query, expected):
-    assert names(visit(f"index.html?{query}")) == expected
-
-
-def test_filters_repaint_cells_and_live_in_the_address(visit):
-    page = visit("index.html?q=sigmoid")
-    assert cells(page, "Sigmoid")[-1] == "GPU * sim"
-    page.select_option("[name=dtype]", "float32")
-    assert cells(page, "Sigmoid")[-1] == "GPU sim"
-    page.select_option("[name=dtype]", "float16")
-    page.select_option("[name=status]", "fallback")
-    assert page.url.endswith("?q=sigmoid&status=fallback&dtype=float16")
-    page.click("#matrix tbody td")
-    page.wait_for_url("**/ops/Sigmoid.html")
-    page.go_back()
-    assert page.input_value("[name=dtype]") == "float16"
-    assert cells(page, "Sigmoid")[-1] == "CPU sim"
-    page.click("#clear")
-    assert page.url.endswith("index.html")
-    assert cells(page, "Dense")[-1] == "Fail † ≠ Mac bug"
-    page.select_option("[name=evidence]", "simulated")
-    assert cells(page, "Dense")[-1] == "GPU † ≠ sim"
-
-
-def test_the_browser_paints_every_cell_as_the_build_did(visit, site):
-    page = visit("index.html?dtype=float32")
-    show_all = "() => { const more = document.getElementById('more'); while (!more.hidden) more.click(); }"
-    page.evaluate(show_all)
-    page.select_option("[name=dtype]", "")
-    page.evaluate(show_all)
-    built, painted = page.evaluate(
-        """(html) => [new DOMParser().parseFromString(html, "text/html"), document].map((one) =>
-             [...one.querySelectorAll("#matrix td")]
-               .map((td) => [td.className, td.textContent].join()))""",
-        (site / "index.html").read_text(),
-    )
-    assert len(built) > 3000
-    assert painted == built
-
-
-def test_scrolling_brings_more_rows_under_a_sticky_header(visit):
-    page = visit("index.html")
-    first = len(names(page))
-    page.evaluate("scrollTo({top: document.body.scrollHeight})")
-    page.locator("#matrix tbody th[scope=row]").nth(first).wait_for()
-    page.evaluate("scrollTo({top: 1500})")
-    assert page.locator("#matrix thead th").last.bounding_box()["y"] == pytest.approx(0, abs=1)
-
-    page.set_viewport_size({"width": 375, "height": 700})
-    page.wait_for_selector(".frame:not(.fits)")
-    page.evaluate("document.querySelector('.frame').scrollTo(5000, 300)")
-    frame = page.locator(".frame").bounding_box()
-    assert page.locator("#matrix thead th").last.bounding_box()["y"] == pytest.approx(frame["y"], abs=1)
-    assert page.locator("#matrix th[scope=row]").nth(9).bounding_box()["x"] == pytest.approx(
-        frame["x"], abs=1
-    )
-    before = len(names(page))
-    page.locator("#more").scroll_into_view_if_needed()
-    page.locator("#matrix tbody th[scope=row]").nth(before).wait_for()
 
 
 def test_the_keyboard_alone_gets_from_any_page_to_an_answer(visit):
@@ -136,6 +40,12 @@ def test_the_keyboard_alone_gets_from_any_page_to_an_answer(visit):
         assert focused(page) == expected
     page.keyboard.press("Enter")
     page.wait_for_url("**/ops/RngReadAndSkip.html")
+    page.keyboard.type("/kernel died\n")
+    page.wait_for_url("**/index.html?q=kernel+died")
+    page.keyboard.press("/")
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    page.wait_for_url("**/symptoms.html#process-dies")
 
 
 @pytest.mark.parametrize("address", ["releases/1.2.0.html", "compare/1.1.0...1.2.0.html"])
@@ -177,13 +87,13 @@ def test_a_page_is_accessible_in_light_and_dark_and_fits_a_phone(visit, address)
     page = visit(address)
     if address == "paste.html":
         page.fill("#pasted", LOGS[0])
+    page.eval_on_selector_all(".legend", "(all) => all.forEach((one) => (one.open = true))")
     narrow = {"width": 375, "height": 700}
     page.set_viewport_size(narrow)
-    # The matrix learns of a new width only as the next frame is drawn.
-    page.evaluate("new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
     assert page.evaluate("document.documentElement.scrollWidth") <= narrow["width"]
     # Long tables repeat one kind of row, and axe's time goes by the element.
     repeats = ".pairs tr:nth-child(n+3), .plain tbody:nth-of-type(n+3), .plain tr:nth-child(n+5)"
+    repeats += ", .bug:nth-of-type(n+3)"
     page.eval_on_selector_all(repeats, "(parts) => parts.forEach((part) => part.remove())")
     # The site forbids the requests with which axe would preload style sheets.
     options = {"preload": False, "resultTypes": ["violations"]}

@@ -1,10 +1,15 @@
 import json
 import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from opmatrix.errors import InputError
-from opmatrix.site.output import LEDGER, write_site
+from opmatrix.errors import EnvironmentBroken, InputError
+from opmatrix.files import taking_turns
+from opmatrix.site.output import LEDGER, publish, write_site
 
 OLD = {"index.html": b"old home", "ops/Sin.html": b"old sin", "gone/Page.html": b"old page"}
 NEW = {"index.html": b"new home", "ops/Sin.html": b"new sin", "layers/Dense.html": b"new dense"}
@@ -80,11 +85,61 @@ def test_a_failure_at_any_step_of_publishing_leaves_the_previous_site(out, monke
         replace(source, target)
 
     monkeypatch.setattr(os, "replace", flaky_replace)
-    with pytest.raises(OSError, match="No space"):
-        write_site(out, NEW.items())
+    with pytest.raises(EnvironmentBroken, match="No space"):
+        publish(out, NEW)
     assert contents(out) == OLD
-    write_site(out, NEW.items())
+    publish(out, NEW)
     assert contents(out) == NEW
+
+
+def test_a_page_that_was_edited_stops_the_build_by_name(out):
+    (out / "index.html").write_bytes(b"my edit")
+    with pytest.raises(InputError, match=r"index\.html is in the way: it was edited"):
+        write_site(out, NEW.items())
+    assert contents(out) == OLD | {"index.html": b"my edit"}
+
+
+def test_writers_of_one_folder_take_turns(out):
+    sites = [{f"pages/{page}.html": bytes([number]) for page in range(300)} for number in range(3)]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda files: write_site(out, files.items()), sites))
+    assert contents(out) in sites
+
+
+_BUILD = """
+import sys, pathlib
+from opmatrix.site.output import write_site
+def pages():
+    yield "index.html", b"new home"
+    print(flush=True)
+    if sys.argv[2] == "rendering":
+        sys.stdin.read()
+    yield from ((f"pages/{number}.html", b"new") for number in range(3000))
+write_site(pathlib.Path(sys.argv[1]), pages())
+"""
+
+
+@pytest.mark.parametrize("moment", ["rendering", "writing"])
+def test_a_killed_build_leaves_the_old_site_or_the_new_one_and_no_copies(out, moment):
+    command, pipe = [sys.executable, "-c", _BUILD, str(out), moment], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as build:
+        build.stdout.readline()
+        while moment == "writing" and build.poll() is None and not (out / "pages").exists():
+            pass
+        os.killpg(build.pid, signal.SIGKILL)
+    with taking_turns(out):
+        assert [path.name for path in out.glob(".*")] == [LEDGER]
+        assert contents(out) == OLD if moment == "rendering" else len(contents(out)) == 3001
+
+
+def test_the_next_build_finishes_one_that_a_power_cut_ended(out):
+    cut = "import os; from opmatrix.site.output import *; real = os.replace; calls = []\n"
+    cut += "def replace(*paths): calls.append(real(*paths)); len(calls) > 3 and os._exit(9)\n"
+    cut += f"os.replace = replace; publish(Path({str(out)!r}), {NEW!r})"
+    assert subprocess.run([sys.executable, "-c", cut]).returncode == 9
+    newest = dict.fromkeys(NEW, b"newest")
+    write_site(out, newest.items())
+    assert contents(out) == newest and [path.name for path in out.glob(".*")] == [LEDGER]
 
 
 def test_a_ledger_cannot_reach_outside_the_folder(out, tmp_path):

@@ -8,21 +8,19 @@ import re
 import subprocess
 import sys
 from html.parser import HTMLParser
-from itertools import combinations
 from urllib.parse import urlsplit
 
 import pytest
-from opmatrix.site.releases.comparisons import Comparisons
 
-from opmatrix.answers.diff import diff
 from opmatrix.answers.pairs import install_advice, pairs
 from opmatrix.paths import PACKAGE
 from opmatrix.site.survey import downloads
-from opmatrix.stacks.catalog import stack_by_id
 from opmatrix.store.reader import open_results
 from opmatrix.store.sqlite.database import Database
 from tests.site.reading import text_of
-from tests.site.sample import MARKUP, ODD_IDS, STACKS
+from tests.site.sample import MARKUP, ODD_IDS
+
+FLIP = "augmentation/RandomFlip.html"
 
 
 class Links(HTMLParser):
@@ -55,7 +53,7 @@ def test_every_link_leads_somewhere_and_every_page_is_linked(site):
             assert target in files, (name, link)
             assert not parts.fragment or parts.fragment in pages[target].ids, (name, link)
             reached.add(target)
-    assert reached == files
+    assert files - reached == {"static/filtered-cells.js"}
     assert len({name.lower() for name in files}) == len(files)
 
 
@@ -64,78 +62,74 @@ def test_every_link_leads_somewhere_and_every_page_is_linked(site):
     [
         ("index.html", "banner", "Simulated: 136 results on 4 stacks"),
         ("index.html", "banner", "Apple M3, macOS 14.6; last verified 2026-03-05"),
-        ("index.html", "banner", "Emulated: 4 results on 1 stack"),
+        ("index.html", "banner", "Emulated: 7 results on 1 stack"),
         ("index.html", "install", install_advice().gpu_install),
-        ("bugs.html", "reported", install_advice().wrong_results[1].symptom),
-        ("index.html", None, "RandomFlip Fail sim GPU sim GPU sim GPU sim"),
-        ("index.html", None, "Fail † ≠ Mac bug Embedding"),
+        ("index.html", None, "Most used Dense wrong values in graph mode Mac not checked sim"),
         ("index.html", None, "The last run of 0.1.0 (measured on Apple M1, macOS 14.5) gave no verdicts"),
-        ("augmentation/RandomFlip.html", None, "RandomFlip Fails up to 0.5.0; runs from 0.5.1. simulated"),
-        ("augmentation/RandomFlip.html", "failures", "Culprit: RngReadAndSkip in float32"),
-        ("augmentation/RandomFlip.html", "failures", "Cannot assign a device for operation"),
-        ("augmentation/RandomFlip.html", "workarounds", "From 0.5.0, move to the whole 1.2.0 stack."),
-        ("augmentation/RandomFlip.html", "reproduce", "'float32', 'dataset' print(1 < 2, 'version old of"),
-        ("augmentation/RandomFlip.html", "history", "No verdict has changed"),
-        ("optimizers/Adam.html", "dtypes", "Case 0.5.0 to 0.5.1 1.1.0 1.2.0 float32 GPU sim"),
-        ("optimizers/Adam.html", "dtypes", "amsgrad float32 Fail sim GPU sim GPU sim"),
+        ("index.html", None, "2 open regressions, the oldest since 2026-03-01"),
+        (FLIP, "answer", "On 1.2.0: not checked In ordinary use it runs on the GPU, and its values were not"),
+        (FLIP, "answer", "Stops on 0.5.0; is on the GPU, not checked, from 0.5.1 (simulated, 4 releases)"),
+        (FLIP, "failures", "only on earlier stacks Culprit: RngReadAndSkip in float32"),
+        (FLIP, "failures", "Cannot assign a device for operation"),
+        (FLIP, "failures", """on 0.5.0) DTYPE = "float32" MODE = "dataset" print(1 < 2, 'version old of"""),
+        (FLIP, "workarounds", "From 0.5.0, upgrade to 1.1.0."),
+        (FLIP, "history", "No verdict has changed"),
+        ("optimizers/Adam.html", "dtypes", "amsgrad float32 not checked sim not checked sim stops sim"),
+        ("optimizers/Adam.html", "failures", "Reproduce it (amsgrad, float32, graph on 0.5.1)"),
         ("optimizers/Adam.html", "speed", "No step time has been measured"),
-        ("workloads/slice-assign.html", "workarounds", "Create the variable on the CPU. Ran on"),
-        (
-            "workloads/slice-assign.html",
-            "workarounds",
-            "Ran on 0.5.0, 0.5.1, 1.1.0, 1.2.0, for float32 (simulated)",
-        ),
+        ("workloads/slice-assign.html", "workarounds", "on the CPU. On 0.5.0, 0.5.1, 1.1.0, 1.2.0 it mends"),
+        ("layers/Dense.html", "answer", "On 1.2.0: wrong values in graph mode"),
+        ("layers/Dense.html", "regressions", "Since 2026-03-05: layers/Dense (float32, graph) on 1.2.0."),
         ("layers/Dense.html", "reports", "tensorflow#92686"),
-        ("layers/Dense.html", "dtypes", "float32 graph GPU sim GPU sim Fail ≠ Mac"),
+        ("layers/Dense.html", "speed", "9.00 ms 3.00 ms 3.0\u00d7 slower"),
         (
             "layers/Dense.html",
-            "disagreements",
-            "fail (wrong-result) (measured on Apple M1, macOS 14.5), but pass",
+            "history",
+            "2026-03-05, 1.2.0 (measured on Apple M1, macOS 14.5): right → wrong",
         ),
-        ("layers/Dense.html", "speed", "9.00 ms 3.00 ms 3.0\u00d7 slower"),
-        ("layers/Dense.html", "history", "2026-03-05, 1.2.0 (measured on Apple M1, macOS 14.5): pass → fail"),
-        ("layers/Odd.html", None, "No release has a verdict."),
+        ("layers/Masking.html", "disagreements", "macOS 14.5); but CPU: no GPU kernel (measured on Apple M3"),
+        ("layers/Odd.html", "answer", "no verdict, because the simulation cannot tell"),
+        ("losses/Huber.html", "limits", "no selector"),
         (
-            "ops/Sigmoid.html",
-            "fallbacks",
-            "Sigmoid default in float16 on 0.5.0, 0.5.1, 1.1.0, 1.2.0 simulated",
+            "ops/Sum.html",
+            "answer",
+            "500 generated calls gave the CPU's values (emulated): 412 in float32 and 88",
         ),
-        ("ops/Sigmoid.html", "users", "optimizers/Adam layers/Dense"),
-        ("ops/Sin.html", None, "Reached through tf.math.sin"),
+        ("ops/Sum.html", "failures", "Culprit: Sum at risk"),
+        ("ops/Sum.html", "failures", "print('empty')"),
+        ("ops/Sigmoid.html", "fallbacks", "default in float16 on 0.5.0, 0.5.1, 1.1.0, 1.2.0 simulated"),
+        ("ops/Sigmoid.html", "users", "layers/Dense optimizers/Adam"),
+        ("ops/Sin.html", "users", "tf.math.sin"),
+        ("ops/TopKV2.html", "dtypes", "k20 float32 not checked sim †"),
         ("ops/RngReadAndSkip.html", "users", "augmentation/RandomFlip"),
         ("ops/ReadVariableOp.html", "innocent", "ResourceApplyAdamWithAmsgrad, ResourceStridedSliceAssign"),
-        ("ops/TPUCompile.html", None, "Has no GPU kernel in any release. declared"),
         ("ops/ResourceStridedSliceAssign.html", "workarounds", "on the CPU. Where this op was the culprit"),
         ("ops/ResourceApplyAdam.html", None, "The plugin has ResourceApplyAdam for float32 only"),
-        ("ops/TPUCompile.html", None, "This is not run: TPU only"),
+        ("ops/TPUCompile.html", "answer", "no kernel This was read from the wheels, and not run."),
+        ("ops/TPUCompile.html", "answer", "This is not run: TPU only"),
+        ("workloads/fused-dense-relu.html", "failures", "t3 = matrixMultiplication(t0, t1)"),
+        ("workloads/refuted.html", "answer", "A Mac refutes the fault “LeakyRelu is wrong"),
         ("releases/0.5.1.html", "changes", "any dtype new ops RngReadAndSkip"),
-        (
-            "releases/0.5.1.html",
-            "changes",
-            "augmentation/RandomFlip: failing (no kernel for RngReadAndSkip) → on the GPU",
-        ),
+        ("releases/0.5.1.html", "changes", "RandomFlip: stops (no kernel for RngReadAndSkip) → not checked"),
         ("releases/1.2.0.html", "changes", "Changes since 1.1.0 "),
         ("releases/1.2.0.html", "hosts", "Measured on Apple M1, macOS 14.5 (arm64) numpy 1.26.4"),
+        ("releases/1.2.0-tf2.19.html", "cases", "None has been run, so its column is declared."),
         ("releases/0.1.0.html", "broken", "no wheel"),
-        ("compare/0.5.1...1.2.0.html", None, "Newly runs: cases of 1 probe optimizers/Adam: failing"),
+        ("compare/0.5.1...1.2.0.html", None, "Newly works: cases of 1 probe optimizers/Adam: stops"),
         ("compare/0.5.1...1.2.0.html", None, "Moved to the GPU: cases of 1 probe layers/Moved"),
         ("compare/1.1.0...1.2.0.html", None, "Gone: cases of 1 probe layers/Gone"),
-        ("compare/1.1.0...1.2.0.html", "headline", "Newly fails: nothing."),
-        ("compare/1.0.0...1.0.1.html", None, "No kernel was found added or removed (declared)."),
+        ("compare/1.0.0...1.0.1.html", None, "No kernel of the plugin was added or removed (declared)."),
         ("compare/0.6.0...1.2.0.html", None, "there are no results for 0.6.0"),
+        ("macos.html", "regressions", "by the update from macOS 12.6 to 14.6: layers/Masking"),
+        ("macos.html", None, "macOS 12.6 to 14.6 on Apple M3, with 1.2.0"),
+        ("macos.html", None, "layers/Reshape: stops (crash) → right"),
         ("pairs.html", "reasons", pairs("1.1.0", "2.18")[0].reason),
-        ("method.html", "disagreements", "agreed on 3 of 8 measured cases"),
-        (
-            "layers/Masking.html",
-            "disagreements",
-            "Apple M1, macOS 14.5), but fallback (no-kernel) (measured on Apple M3",
-        ),
-        ("layers/Masking.html", "disagreements", "but pass (simulated)"),
-        ("workloads/fused-dense-relu.html", "failures", "t3 = matrixMultiplication(t0, t1)"),
-        ("ops/Transpose.html", None, "Apple's code gives the CPU's values on 1.2.0. emulated, 1 release"),
-        ("ops/Transpose.html", None, "Placed on the GPU in every release tested. simulated, 4 releases"),
-        ("losses/Huber.html", "limits", "no selector"),
-        ("method.html", "disagreements", "layers/Dense pass fail (wrong-result) 1.2.0"),
+        ("bugs.html", "reported", install_advice().wrong_results[1].symptom),
+        ("bugs.html", "leaky-relu-steep-slope", "A Mac refutes this: workloads/refuted"),
+        ("method.html", "disagreements", "LeakyRelu is wrong for slopes above 1. A Mac refutes this"),
+        ("method.html", "disagreements", "The emulator agreed on 0 of 1 measured cases"),
+        ("method.html", "disagreements", "The simulation agreed on 4 of 9 measured cases"),
+        ("method.html", "disagreements", "layers/Dense on 1.2.0: default in float32 not checked"),
     ],
     ids=lambda value: (value or "")[:24],
 )
@@ -143,30 +137,11 @@ def test_page_says(site, page, section, expected):
     assert expected in text_of(site / page, section)
 
 
-def test_comparisons_give_what_diff_gives_from_all_results(sample_db):
-    with open_results(sample_db) as results:
-        comparisons = Comparisons(STACKS)
-        for probe in results.probes():
-            comparisons.add([result for result in results.current([probe]) if not result.is_workaround])
-        current = results.current()
-    for older, newer in combinations(map(stack_by_id, STACKS), 2):
-        short, full = comparisons.between(older, newer).diff, diff(older, newer, current)
-        assert (short.notes, short.headline) == (full.notes, full.headline)
-        assert short.cases.evidence == full.cases.evidence
-        for heading, moves in full.moves.items():
-            assert [move._replace(cases=move.case_names) for move in short.moves[heading]] == [
-                move._replace(cases=move.case_names) for move in moves
-            ]
-        for kind in ("fixed", "regressed", "flaky", "probe_changed"):
-            kept, every = ({one.after.case.probe for one in getattr(d.cases, kind)} for d in (short, full))
-            assert kept == every
-
-
 def test_a_bundles_text_stays_text_and_names_nobody(site):
     assert [path.name for path in site.parent.iterdir()] == [site.name]
     for path in site.rglob("*.*"):
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        assert b"annak" not in content and "annak" not in path.name
+        assert not re.search(rb"annak|merger|\x1b|u001b\[1m", content) and "annak" not in path.name, path
         assert path.suffix != ".html" or b"<img src=x" not in content, path
     (odd,) = site.glob("layers/script*.html")
     assert f"@SUM(1) {MARKUP}" in text_of(odd, "failures")

@@ -7,10 +7,9 @@ import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from opmatrix.site.remedies.metalfix import HOW_TO_USE
-
 from opmatrix.analysis.advice.remedies import METALFIX_ADVICE
 from opmatrix.answers.explain.diagnosis import explain
+from opmatrix.site.remedies.paste import HOW_TO_USE
 from opmatrix.store.reader import open_results
 from tests.site.sample import MARKUP, colocation
 
@@ -59,7 +58,7 @@ def check_cards(page, site, db):
             proven = {fault["known_issue"] for fault in finding["faults"]}
             links = [url for one in finding["known_issues"] if one["id"] not in proven for url in one["urls"]]
             links += [url for fault in finding["faults"] for url in fault["reports"]]
-            links += [f"bugs.html#{fault['id']}" for fault in finding["faults"]]
+            links += [f"bugs.html#{fault['id']}" for fault in finding["faults"] + finding["causes"][:4]]
             assert set(links) <= set(card["links"])
             local = (link.partition("#")[0] for link in card["links"] if not link.startswith("https://"))
             assert all((site / link).is_file() for link in local)
@@ -91,6 +90,16 @@ def test_a_tested_fix_comes_first_and_can_be_downloaded(visit):
     assert ["metalfix" in fixes[0], "Create the variable on the CPU" in fixes[1]] == [True, True]
     assert "General advice" not in page.inner_text("#findings")
     assert page.get_attribute("#findings a[download]", "href") == "metalfix.py"
+
+
+def test_the_box_can_be_cleared_by_keyboard(visit):
+    page = visit("paste.html")
+    assert not page.is_visible("#clear")
+    page.fill("#pasted", "Epoch 3/3 - loss: nan")
+    assert page.locator("#findings dt").all_inner_texts()[-3:] == ["Causes", "Confirm", "Mend"]
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    assert (page.input_value("#pasted"), page.inner_text("#findings")) == ("", "")
 
 
 def test_on_a_phone_the_answer_comes_into_view_and_survives_back(visit):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -12,9 +11,10 @@ import pytest
 
 from opmatrix.analysis.faults import all_faults, faults_on
 from opmatrix.answers.install import install_choice
+from opmatrix.errors import InputError
 from opmatrix.fix import metalfix_source
 from opmatrix.paths import PACKAGE
-from opmatrix.site.remedies.install import get_opmatrix
+from opmatrix.site.remedies.install import repository_address
 from opmatrix.store.reader import open_results
 from opmatrix.store.sqlite.database import Database
 from tests.site.sample import M3, MACS, TRACE, setting
@@ -22,18 +22,30 @@ from tests.site.sample import M3, MACS, TRACE, setting
 REPOSITORY = PACKAGE.parent
 
 
-def test_the_bugs_page_gives_each_fault_in_full_and_the_worst_first(visit):
+def test_the_bugs_page_opens_on_the_newest_release_and_gives_each_fault_in_full(visit):
     page = visit("bugs.html")
     page.eval_on_selector_all("details", "(all) => all.forEach((one) => (one.open = true))")
-    cards = page.locator(".bug").all()
-    assert [card.get_attribute("id") for card in cards] == [fault.id for fault in all_faults()]
-    assert "wrong values, no error" in cards[0].locator("h2").inner_text()
-    for card, fault in zip(cards, all_faults()):
-        text = card.inner_text()
+    current = faults_on("1.2.0")
+    faults = [*current, *(fault for fault in all_faults() if fault not in current)]
+    assert page.inner_text("#current") == f"{len(current)} known bugs in 1.2.0"
+    cards = page.eval_on_selector_all(
+        ".bug",
+        "(all) => all.map((one) => [one.id, one.innerText, one.querySelector('.filing pre').textContent])",
+    )
+    assert [card[0] for card in cards] == [fault.id for fault in faults]
+    for (_, text, filing), fault in zip(cards, faults):
         for part in (fault.trigger, fault.cause, fault.remedy, fault.releases[-1], "Emulated"):
             assert part.replace("`", "") in text
-        assert card.locator("pre").first.text_content() == fault.source
-        assert card.locator("a[rel=noreferrer]").count() == len(fault.reports)
+        for part in (
+            fault.source.strip(),
+            fault.cause,
+            repr(fault.right),
+            "TensorFlow 2.",
+            "Actual:",
+            "In emulation",
+        ):
+            assert part in filing
+    assert visit("index.html").inner_text("#faults") == f"{len(current)} known bugs in 1.2.0"
 
 
 def test_a_bug_shows_its_proof_and_offers_metalfix_only_where_it_ran(visit):
@@ -41,30 +53,28 @@ def test_a_bug_shows_its_proof_and_offers_metalfix_only_where_it_ran(visit):
     proven = page.locator("#fused-matmul-drops-activation")
     assert proven.locator(".proof pre").text_content() == "\n".join(TRACE.operations)
     assert "fused_ops=[BiasAdd, Relu]" in proven.locator(".proof").text_content()
-    assert "It mended 1 of the 1 failing case" in proven.locator(".remedy p").first.inner_text()
-    assert "Measured too, on Apple M1, macOS 14.5" in proven.inner_text()
+    assert "Of the 1 failing case on 1.2.0, metalfix mends 1" in proven.locator(".remedy").inner_text()
     untried = page.inner_text("#batch-norm-refuses-5d")
     assert "metalfix" not in untried
-    assert "hold no trace" in untried
+    assert "hold no run that shows it" in untried
 
 
-def test_the_home_page_leads_with_the_newest_bugs_and_the_fix(visit, site):
-    page = visit("index.html")
-    titles = page.locator(".faults a").all_inner_texts()
-    assert titles == [fault.title.replace("`", "") for fault in faults_on("1.2.0")][:4]
-    assert page.locator(".faults").bounding_box()["y"] < page.locator("#matrix").bounding_box()["y"]
-    card = page.locator("section:has(#fix)")
-    assert "import metalfix" in card.inner_text()
-    assert "3 of the 3 failing cases" in card.inner_text()
+def test_the_home_page_offers_the_fix_with_the_count_of_the_release_page(visit, site):
+    failing = re.match(r"(\d+) cases in all", visit("releases/1.2.0.html").inner_text("#failing"))[1]
+    card = visit("index.html").locator("section:has(#fix)")
+    assert (
+        f"Of the {failing} failing cases on 1.2.0, metalfix mends 3, and was not tried on"
+        in card.inner_text()
+    )
     assert "has not yet run on a Mac" in card.inner_text()
     assert (site / card.locator("a[download]").get_attribute("href")).read_text("utf-8") == metalfix_source()
 
 
 def test_a_probe_offers_metalfix_first_and_each_remedy_for_its_own_dtypes(visit):
-    first, second = visit("workloads/slice-assign.html").locator("#workarounds ~ .card").all_inner_texts()[:2]
+    first, second = visit("workloads/slice-assign.html").locator(".advice").all_inner_texts()
     assert "Download metalfix.py" in first
-    assert "for float32 and float64 (simulated)" in first
-    assert "for float32 (simulated)" in second
+    assert "mends default in float32, float64 (simulated)" in first
+    assert "mends default in float32 (simulated)" in second
 
 
 def test_the_page_of_a_blamed_op_says_so_before_anything_else(visit):
@@ -132,10 +142,20 @@ def test_a_page_that_says_to_run_opmatrix_says_how_to_get_it(site):
     assert [name for name in asking if '#get"' not in mains[name]] == []
 
 
-def test_a_published_site_names_the_repository_to_clone(monkeypatch):
+def test_a_site_names_its_repository(monkeypatch):
     monkeypatch.setenv("GITHUB_SERVER_URL", "https://github.com")
     monkeypatch.setenv("GITHUB_REPOSITORY", "OWNER/opmatrix")
-    assert get_opmatrix()[1].startswith("git clone https://github.com/OWNER/opmatrix opmatrix\ncd opmatrix\n")
+    assert repository_address(None) == "https://github.com/OWNER/opmatrix"
+    assert repository_address(" https://example.org/lab/matrix.git/ ") == "https://example.org/lab/matrix"
+
+
+@pytest.mark.parametrize(
+    "address", ["javascript:alert(1)", "https://me:secret@example.org/a/b", "https://a/b/$(c)"]
+)
+def test_an_address_that_is_unfit_for_a_link_or_a_shell_is_refused_and_not_repeated(address):
+    with pytest.raises(InputError, match="web address") as raised:
+        repository_address(address)
+    assert address not in str(raised.value)
 
 
 def test_the_steps_for_contributing_work_as_written(visit, tmp_path):
@@ -153,15 +173,20 @@ def test_the_steps_for_contributing_work_as_written(visit, tmp_path):
         variables |= {f"GIT_{role}_NAME": "test", f"GIT_{role}_EMAIL": "test@example.org"}
 
     def run(command):
-        done = subprocess.run(
-            shlex.split(command), cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True
-        )
+        options = {"cwd": tmp_path, "env": os.environ | variables, "capture_output": True, "text": True}
+        done = subprocess.run(["sh", "-c", command], input=f"{tmp_path}/fork.git\n", **options)
         assert done.returncode == 0, (command, done.stderr)
         return done.stdout
 
+    assert "git clone https://example.org/owner/opmatrix opmatrix" in page.inner_text("#get ~ div")
+    links = page.eval_on_selector_all("main a", "(all) => all.map((a) => a.href)")
+    assert {"fork", "compare", "issues/new?template=results.yml"} <= {
+        one.partition("owner/opmatrix/")[2] for one in links
+    }
+    run("git init --bare fork.git")
     for command in ("git init", f"{quick} --help", f"{full} --dry-run", export, f"{report} --help", *git):
         run(command)
-    assert "reports/results/1.2.0.jsonl.gz" in run("git show --name-only")
+    assert "reports/results/1.2.0.jsonl.gz" in run("git -C fork.git show --name-only my-mac")
     run(page.text_content("#bundle + div pre"))
     for number, bundle in enumerate(("reports/results/1.2.0.jsonl.gz", "my-mac.jsonl.gz")):
         run(f"opmatrix import {bundle} --db {number}.sqlite")

@@ -1,9 +1,12 @@
 """The site of the shipped results: what was released stays, and no page contradicts the data."""
 
+import ast
 import csv
 import gzip
 import json
 import re
+import subprocess
+import sys
 from collections import Counter, defaultdict
 from html import unescape
 from pathlib import Path
@@ -12,7 +15,7 @@ import pytest
 
 from opmatrix.answers.diff import diff_stored
 from opmatrix.site.urls import comparison_path
-from opmatrix.stacks.catalog import stack_by_id
+from opmatrix.stacks.catalog import newest_stack, stack_by_id
 from opmatrix.store.reader import open_results
 from tests.site import reading
 from tests.site.reading import text_of
@@ -77,14 +80,31 @@ def test_counts_agree_with_the_downloads(shipped_site, results):
     banner = text_of(shipped_site / "index.html", "banner")
     for evidence, count in Counter(row["evidence"] for row in results).items():
         assert f"{evidence.capitalize()}: {count:,} results" in banner
-    for stack in {row["stack"] for row in results}:
-        rows = [row for row in results if row["stack"] == stack and not row["workaround"]]
-        cases = {(row["probe"], row["variant"], row["dtype"], row["mode"]) for row in rows}
-        stated = re.search(r" Cases (\d.*?)\(", text_of(shipped_site / f"releases/{stack}.html"))[1]
-        assert sum(int(number.replace(",", "")) for number in re.findall(r"\d[\d,]*", stated)) == len(cases)
+    cases = [row for row in results if row["decides"] and not row["workaround"]]
+    assert len({tuple(row.values())[:5] for row in results if not row["workaround"]}) == len(cases)
+    for stack in {row["stack"] for row in cases}:
+        page, counts = (
+            shipped_site / f"releases/{stack}.html",
+            Counter(r["verdict"] for r in cases if r["stack"] == stack),
+        )
+        assert stated_counts(page) == counts
+        failing = sum(counts[verdict] for verdict in ("wrong values", "at risk", "stops"))
+        assert text_of(page, "failing").startswith(f"{failing:,} cases in all")
+        assert f"of which {failing:,} fail" in text_of(shipped_site / "releases.html")
 
 
-@pytest.mark.parametrize("ids", [("0.5.0", "1.1.0"), ("1.1.0", "1.2.0")])
+def stated_counts(page):
+    listed = re.search(r"\): (.*?)\. A case is", text_of(page, "cases"))[1]
+    return {words: int(number.replace(",", "")) for number, words in re.findall(r"([\d,]+) ([^;]+)", listed)}
+
+
+def test_the_script_on_the_data_page_gives_the_counts_of_the_newest_stack(shipped_site):
+    script = unescape(re.search(r"<pre[^>]*>(.*?)</pre>", (shipped_site / "data.html").read_text(), re.S)[1])
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=shipped_site / "data", text=True)
+    assert ast.literal_eval(printed) == stated_counts(shipped_site / f"releases/{newest_stack().id}.html")
+
+
+@pytest.mark.parametrize("ids", [("0.5.0", "1.1.0"), ("1.2.0", "1.2.0-tf2.19")])
 def test_a_change_list_says_what_diff_says_from_all_results(shipped_site, ids):
     with open_results() as stored:
         found = diff_stored(*map(stack_by_id, ids), stored)
@@ -97,78 +117,82 @@ def test_a_change_list_says_what_diff_says_from_all_results(shipped_site, ids):
     assert [line for line in lines if line.strip() not in text] == []
 
 
-def contradictions(html, newest, fails_on, has_fault):
-    """`newest` is the last stack on which the probe has a verdict, and `fails_on` those on which it fails."""
-    top = " ".join(re.sub(r"<[^>]*>", "", html.partition("</h1>")[2].partition("<h2")[0]).split())
-    answer = " ".join(re.findall(r'<p class="answer[^>]*><strong>(.*?)</strong>', html))
-    on_gpu = re.search(r"([Pp]laced|[Rr]uns) on the GPU|[Hh]as a GPU kernel", answer)
-    # Such as "fails up to 0.5.0", which is over.
-    still_fails = re.search(rf"[Ff]ails (?!up to|from \S+ to|on (?!{re.escape(newest or '')}))", top)
-    checks = {
-        "on the GPU with nobody's kernel": on_gpu
-        and "No release of the plugin has" in top
-        and not re.search("itself supplie[sd]", top),
-        "hides a failure": newest in fails_on and not still_fails,
-        "claims a failure": newest not in fails_on
-        and re.search(r"cases fail\b|fails (with|in) (?!every)", answer),
-        "lists other failures than the data": ('id="failures"' in html) != bool(fails_on),
-        "hides a bug": has_fault and 'id="faults"' not in html,
-    }
-    return [name for name, found in checks.items() if found]
-
-
-def test_no_probe_page_contradicts_the_data(shipped_site, results, matrix):
-    newest, failing = {}, defaultdict(set)
+def test_every_probe_page_and_cell_agrees_with_the_downloads(shipped_site, results, matrix):
+    failing = defaultdict(set)
     for row in results:
-        if row["status"] in ("pass", "fallback", "fail") and not row["workaround"]:
-            newest[row["probe"]] = row["stack"]
-            if row["status"] == "fail":
-                failing[row["probe"]].add(row["stack"])
-    faulty = {row["probe"] for row in matrix if row["faults"]}
+        if row["decides"] and row["status"] == "fail" and not row["workaround"]:
+            failing[row["probe"]].add(row["stack"])
+    rows = {(row["probe"], row["stack"]): row for row in matrix}
     home = (shipped_site / "index.html").read_text("utf-8")
-    addresses = re.findall(r'<th scope="row"><a href="([^"]*)"', home)
+    lines = re.findall(r'<th scope="row"><a href="([^"]*)".*?</th>(.*?)</tr>', home)
     probes = json.loads(re.search(r'id="search-data">(.*?)</script>', home)[1])["probes"]
-    assert len(addresses) == len(probes) > 1600
-    found = {
-        probe: contradictions(
-            (shipped_site / address).read_text("utf-8"), newest.get(probe), failing[probe], probe in faulty
+    stacks = json.loads(re.search(r'id="matrix-data">(.*?)</script>', home)[1])["stacks"]
+    assert len(lines) == len(probes) > 1600
+    for probe, (address, line) in zip(probes, lines):
+        for stack, (words, rest) in zip(stacks, re.findall(r"<td[^>]*>([^<]*)(.*?)</td>", line)):
+            row = rows.get((probe, stack))
+            assert row["cell"].startswith(words.strip()) and words if row else not words, (probe, stack)
+            if row and row["evidence"] != "declared":
+                is_red = bool(re.search("wrong values|at risk|stops|<i>except", words + rest))
+                assert is_red == (stack in failing[probe]) == (row["status"] == "fail"), (probe, stack)
+        html = (shipped_site / address).read_text("utf-8")
+        stack, label = re.search(r'"answer">On <a[^>]*>(.*?)</a>: (.*?)</p>', html).groups()
+        assert unescape(re.sub("<[^>]*>", "", label)) == rows[probe, stack]["cell"], probe
+        assert ('id="faults"' in html, 'id="failures"' in html) == (
+            stack in failing[probe],
+            bool(failing[probe]),
         )
-        for probe, address in zip(probes, addresses)
-    }
-    assert {probe: problems for probe, problems in found.items() if problems} == {}
+        assert html.count('class="card problem"') == html.count(">Reproduce it <"), probe
+        advice = re.findall(r'class="card advice">\s*<p>(.*?)</p>', html)
+        assert len(advice) == len(set(advice)) and "\x1b" not in html, probe
 
 
-@pytest.mark.parametrize(
-    "probe", ["optimizers/Adam", "losses/Huber", "functions/keras.ops.sin", "workloads/variational-fit"]
-)
-def test_a_script_is_the_one_that_was_written_for_the_stack_named_above_it(shipped_site, probe):
-    """These probes have one hash on every stack, and other scripts with Keras 2 than with Keras 3."""
-    html = (shipped_site / f"{probe}.html").read_text("utf-8").partition('id="reproduce"')[2]
-    shown = re.findall(r'<span class="muted">on (\S+): .*?<pre[^>]*>(.*?)</pre>', html, flags=re.S)
+@pytest.mark.parametrize("probe", ["optimizers/Adam", "losses/CTC", "workloads/variational-fit"])
+def test_a_script_is_that_of_the_failing_case_and_stack_named_above_it(shipped_site, probe):
+    html = (shipped_site / f"{probe}.html").read_text("utf-8")
+    shown = re.findall(
+        r'Reproduce it <span class="muted">\(([^)]*) on (\S+)\).*?<pre[^>]*>(.*?)</pre>', html, flags=re.S
+    )
     assert shown
     with open_results() as stored:
-        for stack, script in shown:
-            of_stack = stored.only([stack])
-            cases = of_stack.current(probes=[probe])
-            written = {of_stack.probe_info(probe, one.probe_hash).snippet(one.case) for one in cases}
+        for case, stack, script in shown:
+            written = {
+                record.info.snippet(one.case)
+                for setting in stored.only([stack]).settings()
+                for record in stored.records(setting, [probe])
+                for one in record.current
+                if ", ".join(one.case[1:]) == case and one.outcome.status == "fail"
+            }
             assert unescape(script) in written, stack
 
 
-def test_dense_fails_on_the_newest_release_and_matmul_does_not(page, shipped_site):
+@pytest.mark.parametrize("size", [(1320, 960), (375, 750)])
+def test_the_first_screen_shows_what_most_people_use_on_the_newest_stack(page, shipped_site, size):
+    page.set_viewport_size(dict(zip(("width", "height"), size)))
+    page.goto(f"{shipped_site.as_uri()}/index.html")
+    assert (reading.names(page)[0], page.inner_text("#matrix thead a")) == ("Dense", newest_stack().id)
+    box = page.locator("#matrix td").first.bounding_box()
+    assert box["x"] + box["width"] <= size[0] and box["y"] + box["height"] <= size[1]
+
+
+def test_dense_is_wrong_on_1_2_0_and_matmul_is_not(page, shipped_site):
     page.goto(f"{shipped_site.as_uri()}/index.html?release=1.2.0&q=Dense")
-    assert re.fullmatch(r"Fail .*emu bug", reading.cells(page, "Dense")[0])
+    assert reading.cells(page, "Dense")[0] == "wrong values in graph mode emu"
     page.fill("#q", "tf.matmul")
-    assert reading.names(page)[0] == "MatMul"
-    assert reading.cells(page, "MatMul")[0].startswith("GPU *")
+    assert (reading.names(page)[0], reading.cells(page, "MatMul")[0].split()[0]) == ("MatMul", "right")
 
 
-def test_failing_on_one_release_lists_just_what_the_downloads_say(page, shipped_site, results, matrix):
+def test_the_emulator_is_scored_on_every_sighting_from_a_stored_run(shipped_site):
+    table = text_of(shipped_site / "method.html", "sightings")
+    assert re.search(r"Dense skips its ReLU[^.]* reproduced", table)
+    assert re.search(r"top_k with k = 20[^.]* contradicted", table)
+    assert re.findall(r"no emulated verdict for (\S+ \S+ on \S+)", table) == []
+
+
+def test_failing_on_one_release_lists_just_what_the_downloads_say(page, shipped_site, matrix):
     page.goto(f"{shipped_site.as_uri()}/index.html?release=1.2.0&status=fail")
-    expected = {
-        row["probe"]
-        for row in matrix
-        if row["stack"] == "1.2.0" and "fail" in (row["status"], row["ordinary_status"])
-    }
+    expected = {row["probe"] for row in matrix if (row["stack"], row["status"]) == ("1.2.0", "fail")}
+    assert text_of(shipped_site / "releases/1.2.0.html", "failures").startswith(f"{len(expected)} probes")
     assert page.inner_text("#count").startswith(f"{len(expected)} of ")
 
 

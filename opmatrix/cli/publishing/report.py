@@ -1,5 +1,7 @@
 """`opmatrix report`."""
 
+import atexit
+import gc
 from pathlib import Path
 from typing import Annotated, Optional
 
@@ -27,6 +29,9 @@ def command(
     """Render the results as a static site, which opens from a file or from any web server."""
     from opmatrix.site.build import build_site
 
+    # Searching the results for cycles, afterwards or at exit, would add seconds and free nothing of use.
+    gc.disable()
+    atexit.register(gc.freeze)
     home = build_site(db, out, repository=repository)
     print(f"Wrote {home}")
     print(f"Open it in a browser: {home.resolve().as_uri()}")

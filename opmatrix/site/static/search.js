@@ -26,15 +26,14 @@ function nameFinder({ index, probes, culprits, symptoms, faults }) {
   const wordsOf = (text) => text.toLowerCase().match(/\w+/g) ?? [];
   const begin = (stems, words) => stems.every((stem) => words.some((word) => word.startsWith(stem)));
 
-  // The faults whose titles hold the words, and then the symptoms, which answers/symptoms.py matches alike.
+  // Symptoms match as in answers/symptoms.py. A fault comes before them if its whole title was typed.
   function topicsOf(typed) {
     const words = wordsOf(typed);
-    return [
-      ...faults.filter(([, title]) => words.length > 1 && begin(words, wordsOf(title)))
-        .map(([id, title]) => ({ title, page: "bugs.html", id })),
-      ...symptoms.filter(([, , phrases]) => phrases.some((phrase) => begin(phrase.split(" "), words)))
-        .map(([id, title]) => ({ title, page: "symptoms.html", id })),
-    ];
+    const named = faults.filter(([, title]) => words.length > 1 && begin(words, wordsOf(title)))
+      .map(([id, title]) => ({ title, page: "bugs.html", id, isWhole: begin(wordsOf(title), words) }));
+    const described = symptoms.filter(([, , phrases]) => phrases.some((phrase) => begin(phrase.split(" "), words)))
+      .map(([id, title]) => ({ title, page: "symptoms.html", id }));
+    return [...named.filter((one) => one.isWhole), ...described, ...named.filter((one) => !one.isWhole)];
   }
 
   function find(typed) {
