@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from opmatrix.analysis.advice.upgrades import destinations_for
@@ -17,6 +18,9 @@ from opmatrix.answers.pairs import Pair, pairs
 from opmatrix.answers.query import lookup as _query
 from opmatrix.answers.query.lookup import Filter, OneOrMore
 from opmatrix.answers.query.rows import AnsweredResult, CaseVerdict, answered, case_verdicts
+from opmatrix.answers.recommend import ranking
+from opmatrix.answers.recommend.ranking import Candidate, Recommendation
+from opmatrix.answers.recommend.standing import Standing
 from opmatrix.check.report import CheckReport
 from opmatrix.check.run import check
 from opmatrix.errors import EnvironmentBroken, InputError, OpmatrixError
@@ -28,11 +32,11 @@ from opmatrix.store.bundles import export_results, import_bundles
 from opmatrix.store.reader import open_results
 
 __all__ = [
-    "AnsweredResult", "Case", "CaseVerdict", "CheckReport", "Diff", "EnvironmentBroken", "Finding", "Host",
-    "InputError", "MacosDiff", "OpmatrixError", "Outcome", "Pair", "Problem", "Result", "RunOptions",
-    "RunSummary", "Setting",
+    "AnsweredResult", "Candidate", "Case", "CaseVerdict", "CheckReport", "Diff", "EnvironmentBroken",
+    "Finding", "Host", "InputError", "MacosDiff", "OpmatrixError", "Outcome", "Pair", "Problem",
+    "Recommendation", "Result", "RunOptions", "RunSummary", "Setting", "Standing",
     "build_site", "check", "diff", "diff_macos", "doctor", "explain", "export_results", "import_bundles",
-    "pairs", "query", "run", "verdicts",
+    "pairs", "query", "recommend", "run", "verdicts",
 ]  # fmt: skip
 
 
@@ -82,6 +86,14 @@ def explain(text: str, *, stack: str | None = None, db: Path | None = None) -> l
     """Diagnose pasted output; the list is empty if nothing in it is recognised."""
     with open_results(db) as results:
         return _explain.explain(text, results, stack_by_id(stack) if stack else None)
+
+
+def recommend(
+    names: str | Iterable[str], *, python: str | None = None, arch: str | None = None, db: Path | None = None
+) -> Recommendation:
+    """The stacks that install with that Python on that Mac, the best first for a program that uses these."""
+    with open_results(db) as store:
+        return ranking.recommend([names] if isinstance(names, str) else names, store, python, arch)
 
 
 def doctor(python: str | None = None) -> list[Problem]:

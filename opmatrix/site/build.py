@@ -154,12 +154,14 @@ class _Site:
             "bugs.html", "bugs.html", current=current, earlier=earlier, reported=survey.bugs.only_reported()
         )
         yield self._page("symptoms.html", "symptoms.html")
+        index, site = search_data(survey.matrix.rows())["index"], site_data(survey.paths)
+        yield self._page(
+            "recommend.html", "recommend.html", data=survey.standings.as_json(), index=index, site=site
+        )
         yield "metalfix.py", metalfix_source().encode()
         explained = browser_data(survey.finder)
         rules = load_patterns()["rules"]
-        yield self._page(
-            "paste.html", "paste.html", data=explained, site=site_data(survey.paths), rules=rules
-        )
+        yield self._page("paste.html", "paste.html", data=explained, site=site, rules=rules)
         yield self._page(
             "pairs.html",
             "pairs.html",

@@ -31,6 +31,7 @@ _NAVIGATION = (
     ("symptoms.html", "Symptoms"),
     ("paste.html", "Paste"),
     ("bugs.html", "Bugs"),
+    ("recommend.html", "Versions"),
     ("releases.html", "Releases"),
     ("pairs.html", "Install"),
     ("method.html", "Method"),

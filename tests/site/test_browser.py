@@ -12,7 +12,8 @@ PAGES = (
     "index.html?family=layers", "optimizers/Adam.html", "layers/Dense.html", "releases.html",
     "releases/0.5.0.html", "compare/0.5.1...0.6.0.html", "pairs.html", "paste.html", "method.html",
     "data.html", "bugs.html", "index.html?release=1.2.0", "workloads/fused-dense-relu.html",
-    "symptoms.html", "macos.html", "ops/Sum.html", "index.html?q=nan+loss",
+    "symptoms.html", "recommend.html",
+    "macos.html", "ops/Sum.html", "index.html?q=nan+loss",
 )  # fmt: skip
 
 

@@ -24,7 +24,11 @@ REPORTS = "See the public reports."
     [
         ("Sigmoid", {}, ["not checked sim"]),
         ("Sigmoid", {"dtype": "float16"}, ["CPU sim"]),
-        ("Conv2D", {"family": "ops"}, ["not checked except groups sim †", f"Stops with groups. {WHAT_TO_DO} {REPORTS}"]),
+        (
+            "Conv2D",
+            {"family": "ops"},
+            ["not checked except groups sim †", f"Stops with groups. {WHAT_TO_DO} {REPORTS}"],
+        ),
         ("TopKV2", {}, ["not checked sim †", REPORTS]),
         ("Transpose", {}, ["right emu"]),
         ("Transpose", {"evidence": "simulated"}, ["not checked sim"]),

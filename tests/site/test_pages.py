@@ -13,7 +13,6 @@ from urllib.parse import urlsplit
 import pytest
 
 from opmatrix.answers.pairs import install_advice, pairs
-from opmatrix.paths import PACKAGE
 from opmatrix.site.survey import downloads
 from opmatrix.store.reader import open_results
 from opmatrix.store.sqlite.database import Database
@@ -164,8 +163,9 @@ def test_json_and_csv_hold_the_same_documented_rows(site, name, fields):
     assert not any(value.startswith(("=", "+", "-", "@")) for row in rows for value in row.values())
     flip = next(row for row in objects if row["probe"] == "augmentation/RandomFlip")
     assert flip.items() >= {"stack": "0.5.0", "evidence": "simulated", "culprit": "RngReadAndSkip"}.items()
-    manual = (PACKAGE.parent / "docs/site.md").read_text()
-    assert [field for field in fields if f"`{field}`" not in manual] == []
+    assert [
+        field for field, meaning in fields.items() if f"{field} {meaning}" not in text_of(site / "data.html")
+    ] == []
 
 
 def test_the_results_download_has_every_current_result(site, sample_db):

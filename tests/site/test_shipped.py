@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from opmatrix import api
 from opmatrix.answers.diff import diff_stored
 from opmatrix.site.urls import comparison_path
 from opmatrix.stacks.catalog import newest_stack, stack_by_id
@@ -180,6 +181,30 @@ def test_dense_is_wrong_on_1_2_0_and_matmul_is_not(page, shipped_site):
     assert reading.cells(page, "Dense")[0] == "wrong values in graph mode emu"
     page.fill("#q", "tf.matmul")
     assert (reading.names(page)[0], reading.cells(page, "MatMul")[0].split()[0]) == ("MatMul", "right")
+
+
+@pytest.mark.parametrize(
+    ("uses", "python", "arch"),
+    [("LSTM Adam", "3.10", "arm64"), ("Dense, GRU(8), Adam(amsgrad=True)", "", "arm64"),
+     ("tfp Conv2D", "3.11", "arm64"), ("Conv2D RandomFlip", "3.9", "x86_64"), ("Dense", "3.13", "arm64")],
+)  # fmt: skip
+def test_the_page_recommends_what_the_api_does(page, shipped_site, uses, python, arch):
+    expected = api.recommend(uses, python=python or None, arch=arch)
+    page.goto(f"{shipped_site.as_uri()}/recommend.html?python={python}&arch={arch}")
+    page.fill("#names", uses)
+    cards = page.locator("#recommendation .card").all()
+    assert [card.get_attribute("data-stack") for card in cards] == [
+        one.stack for one in expected.candidates[:2]
+    ]
+    assert cards or page.inner_text("#recommendation") == expected.reason.replace("`", "")
+    for card, candidate in zip(cards, expected.candidates):
+        lines = [
+            line for one in candidate.standings for line in (f"{one.probe}: {one.label}", *one.still_wrong)
+        ]
+        text = card.text_content()
+        assert [
+            line for line in (candidate.command, candidate.note, *lines) if line.replace("`", "") not in text
+        ] == []
 
 
 def test_the_emulator_is_scored_on_every_sighting_from_a_stored_run(shipped_site):

@@ -1,4 +1,8 @@
-"""The rules that `explain` and the site's paste box share. docs/answers.md describes their fields."""
+"""The rules that `explain` and the site's paste box share. signs.json has each back end's weighted signs.
+
+Before matching, the text loses its white space, colours, backslashes and all that is not ASCII, and its
+quotes become '. Expressions must mean the same in Python and JavaScript. <NAME> stands for one of `terms`.
+"""
 
 from __future__ import annotations
 
@@ -13,24 +17,29 @@ from opmatrix.analysis.faults import Fault, all_faults
 from opmatrix.model import Reason
 
 DATA = Path(__file__).parent / "data"
+# Lists of expressions with one group each. The first that matches wins.
 EXTRACTS = ("culprit", "dtype", "named", "detail", "suspect", "place")
 Rule = Mapping[str, Any]
 
+# A rule also has literal `triggers`, and may `require` an expression, or fire `unless` one matches.
 _DEFAULTS: Rule = {
-    "before": 0,
-    "superseded_by": [],
-    "group": None,
-    "op": None,
+    "before": 0,  # How many characters before a trigger belong to its excerpt.
+    "superseded_by": [],  # The rules that drop this one.
+    "group": None,  # Rules of one group give one finding.
+    "op": None,  # A fixed culprit.
     "place_words": "{}",
-    "notes": [],
-    "probes": [],
-    "variants": None,
-    "issue": None,
-    "symptom": None,
-    **dict.fromkeys(
-        ("needs_metal", "last_resort", "harmless", "shared", "reinstall", "names_a_pair", "names_a_class"),
-        False,
-    ),
+    "notes": [],  # Sentences that may hold {detail} or {suspect}.
+    "probes": [],  # Where to find remedies,
+    "variants": None,  # and which of them.
+    "issue": None,  # A public report.
+    "symptom": None,  # The id of a symptom, whose causes are then listed.
+    "needs_metal": False,  # It counts only beside a sign of Metal.
+    "last_resort": False,  # It counts only if nothing else matched.
+    "harmless": False,  # It counts only if no line is fatal.
+    "shared": False,  # Other frameworks on a Mac print it too.
+    "reinstall": False,  # Offer the newest stack that loads.
+    "names_a_pair": False,  # Look `detail` up among the wheels' symbols,
+    "names_a_class": False,  # or among their classes.
 }
 
 

@@ -56,7 +56,11 @@ const { resolveNames, suggestNames } = (() => {
     if (names.length > 1 && !/[./]/.test(outer) && meaningOf(index, names.join(" ")).length) names = [names.join(" ")];
     const calls = [...typed.matchAll(/([\w.]+)\(/g)].map((match) => match[1]);
     const found = new Map([...new Set([...names, ...calls])].map((name) => [name, meaningOf(index, name)]));
-    return { probes: [...new Set([...found.values()].flat())], unknown: names.find((name) => !found.get(name).length) ?? null };
+    return {
+      probes: [...new Set([...found.values()].flat())],
+      best: [...new Set([...found.values()].flatMap((probes) => probes.slice(0, 1)))],
+      unknown: names.find((name) => !found.get(name).length) ?? null,
+    };
   }
 
   function distance(one, other) {

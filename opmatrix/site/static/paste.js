@@ -5,35 +5,12 @@
   // A text area with much more than this freezes the page.
   const LONGEST = 20_000_000;
   const MOST_CAUSES = 4;
-  const byId = (id) => document.getElementById(id);
-  const [data, site] = ["explain-data", "site-data"].map((id) => JSON.parse(byId(id).textContent));
-  const unusualPaths = new Map(Object.entries(site.unusual));
-  const plainPaths = new Set(site.plain);
+  const data = JSON.parse(byId("explain-data").textContent);
   const [box, findings, clear] = ["pasted", "findings", "clear"].map(byId);
 
-  function element(tag, properties, ...children) {
-    const made = Object.assign(document.createElement(tag), properties);
-    made.append(...children.flat(Infinity).filter(Boolean));
-    return made;
-  }
-
-  const paragraph = (...children) => element("p", {}, children);
-  const link = (href, text) => element("a", { href }, text);
-  const withCode = (text) => text.split("`").map((piece, index) => (index % 2 ? element("code", {}, piece) : piece));
   const commas = (items) => items.map((item, index) => [index ? ", " : "", item]);
   const sources = (urls) => commas(urls.map((url) => element("a", { href: url, rel: "noreferrer" }, url.replace("https://", ""))));
   const fact = (name, ...content) => [element("dt", {}, name), element("dd", {}, content)];
-
-  function probeLink(probe, text = probe, fragment = "") {
-    const path = plainPaths.has(probe) ? `${probe}.html` : unusualPaths.get(probe);
-    return path ? link(path + fragment, text) : element("span", {}, text);
-  }
-
-  function command(text) {
-    const made = element("div", { className: "copyable" }, element("pre", { className: "wrap" }, text));
-    addCopyButton(made);
-    return made;
-  }
 
   function culprit({ culprit: op, dtype, innocent }) {
     const name = Object.assign(probeLink(`ops/${op}`, op), { className: "culprit" });
@@ -61,7 +38,7 @@
     return [
       // XLA has several causes, and the probe that matched shows only one.
       advice && (workarounds.every(isMetalfix) || kind === "xla") && fact("General advice", withCode(advice)),
-      upgrade && fact("Install", withCode(upgrade.sentence), command(upgrade.install)),
+      upgrade && fact("Install", withCode(upgrade.sentence), command(upgrade.install), link("recommend.html", "Choose versions for your own layers")),
     ];
   }
 

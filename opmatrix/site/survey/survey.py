@@ -12,6 +12,7 @@ from opmatrix.site.matrix.rows import Matrix
 from opmatrix.site.probes.page import ProbePage, probe_page
 from opmatrix.site.releases.totals import Releases, predecessors
 from opmatrix.site.remedies.bugs import Bugs
+from opmatrix.site.remedies.recommend import Standings
 from opmatrix.site.survey.banner import Banner
 from opmatrix.site.survey.downloads import Downloads
 from opmatrix.site.survey.reading import Record, columns_of, declared_record, stored_records
@@ -39,6 +40,7 @@ class Survey:
         self.downloads = Downloads()
         self.bugs = Bugs()
         self.scorecard = Scorecard()
+        self.standings = Standings()
         self.pages: list[ProbePage] = []
         self.users: dict[str, list[str]] = {}
         # One failure for each distinct error of a probe.
@@ -65,6 +67,7 @@ class Survey:
         self.finder.learn(probe, summary)
         self.downloads.add(record)
         self.bugs.add(summary)
+        self.standings.add(record)
         self.scorecard.add(record, is_measured=bool(self.banner.measured.results))
         self.pages.append(probe_page(record, self.stacks, self.finder.destinations))
         for op in users_by_op(record.run):
