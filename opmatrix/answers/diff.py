@@ -22,7 +22,7 @@ from opmatrix.analysis.history.moves import (
     move_between,
 )
 from opmatrix.analysis.releases import version_numbers
-from opmatrix.analysis.rule import decide, verdict_of
+from opmatrix.analysis.rule import FAILING, Verdict, decide, verdict_of
 from opmatrix.analysis.summary import Summary
 from opmatrix.analysis.wording import counted, listing, ranges, shortened
 from opmatrix.answers.pairs import find_pair, pairs
@@ -99,6 +99,8 @@ def diff_stored(before: Stack, after: Stack, store: Results) -> Diff:
     )
     cases = compare(old, new, across="stacks")
     moved = {pair.after.case.probe for pair in cases.pairs if move_between(*pair)}
+    known = {result.case for result in old if verdict_of(result) is not Verdict.NO_VERDICT}
+    moved |= {one.case.probe for one in new if known and verdict_of(one) in FAILING and one.case not in known}
     first, last = sorted(version_numbers(stack.metal) for stack in (before, after))
     telling = {one.stack for one in store.settings() if first <= version_numbers(one.metal) <= last}
     histories = Histories(map(Summary, by_probe(store.current_undated(moved, telling)).values()))
@@ -120,9 +122,12 @@ def diff(before: Stack, after: Stack, histories: Histories, cases: Changes | Non
     gained = [fault for fault in all_faults() if fault in reached or _is_new(fault, before, after)]
     lost = [fault for fault in all_faults() if _is_new(fault, after, before)]
     lines = [] if unrun else count_lines(moves)
+    if not unrun and (probes := histories.uncompared(before.id, after.id)):
+        cases_of = f"cases of {counted(len(probes), 'probe')}: {shortened(probes, _MOST_NAMES)}"
+        lines.append(f"Fails, and has no verdict on {before.id} to compare with: {cases_of}.")
     moved, kept = _fault_lines(before, after, gained, lost)
     headline = [*lines[:2], *moved, *lines[2:], *_credit_line(moves), *kept]
-    headline += [_works_with(stack) for stack in dict.fromkeys((before, after))]
+    headline += dict.fromkeys(map(_works_with, (before, after)))
     added, removed = [], []
     if before in all_stacks() and after in all_stacks():
         added, removed = kernels_added(before, after), kernels_added(after, before)
@@ -179,8 +184,7 @@ def _works_with(stack: Stack) -> str:
     tensorflows = listing(ranges({pair.tensorflow for pair in loading}, [pair.tensorflow for pair in known]))
     pythons = listing(sorted({python for pair in loading for python in pair.pythons}, key=version_key))
     return (
-        f"{stack.id} loads with TensorFlow {tensorflows}, on Python {pythons} (declared). "
-        f"Its results are from TensorFlow {stack.tensorflow} with Keras {stack.keras}."
+        f"tensorflow-metal {stack.metal} loads with TensorFlow {tensorflows}, on Python {pythons} (declared)."
     )
 
 
@@ -265,6 +269,8 @@ def _version_notes(before: Stack, after: Stack) -> list[str]:
     if moved:
         also = "changed, and the plugin did not" if before.metal == after.metal else "changed too"
         notes.append(f"{' and '.join(moved)} {also}.")
+    else:
+        notes.append(f"Both have TensorFlow {after.tensorflow} and Keras {after.keras}.")
     pair = find_pair(after.metal, before.tensorflow)
     if pair and not pair.loads:
         notes.append(f"{after.metal} does not load with TensorFlow {pair.tensorflow}: change both together.")

@@ -211,7 +211,7 @@ def test_diff_lists_kernels_and_is_symmetric(run):
     assert added["RngReadAndSkip"] == ([], True)
     assert added["Tanh"] == (["float16"], False)
     assert (forwards["added"], forwards["removed"]) == (backwards["removed"], backwards["added"])
-    assert forwards["notes"] == ["No probes were compared: there are no results for 0.5.1."]
+    assert forwards["notes"][-1] == "No probes were compared: there are no results for 0.5.1."
 
 
 def test_diff_lists_probes_and_says_what_else_changed(run):
@@ -240,6 +240,17 @@ def test_diff_credits_nothing_to_a_changed_probe_or_to_stronger_evidence(run_on)
     results += [result("0.6.0", PASS, probe="ops/Sin"), emulated("0.7.0", WRONG, probe="ops/Sin")]
     found = run_on(results, "diff", "0.6.0", "0.7.0", "--json")
     assert [len(found[kind]) for kind in ("regressed", "probe_changed", "unproven")] == [0, 1, 1]
+
+
+def test_diff_names_a_failure_that_has_nothing_to_be_compared_with(run_on):
+    results = [
+        result("1.2.0", PASS),
+        result("1.2.0-tf2.19", PASS),
+        result("1.2.0-tf2.19", XLA, dtype="float16"),
+    ]
+    text = run_on(results, "diff", "1.2.0", "1.2.0-tf2.19")
+    assert "Fails, and has no verdict on 1.2.0 to compare with: cases of 1 probe: layers/Example." in text
+    assert "changed, and the plugin did not" in text
 
 
 def test_diff_calls_it_a_loss_when_an_error_or_the_cpu_gives_way_to_wrong_values(run_on):

@@ -68,7 +68,7 @@ def test_every_link_leads_somewhere_and_every_page_is_linked(site):
         ("index.html", None, "2 open regressions, the oldest since 2026-03-01"),
         (FLIP, "answer", "On 1.2.0: not checked In ordinary use it runs on the GPU, and its values were not"),
         (FLIP, "answer", "Stops on 0.5.0; is on the GPU, not checked, from 0.5.1 (simulated, 4 releases)"),
-        (FLIP, "failures", "only on earlier stacks Culprit: RngReadAndSkip in float32"),
+        (FLIP, "failures", "only on other stacks Culprit: RngReadAndSkip in float32"),
         (FLIP, "failures", "Cannot assign a device for operation"),
         (FLIP, "failures", """on 0.5.0) DTYPE = "float32" MODE = "dataset" print(1 < 2, 'version old of"""),
         (FLIP, "workarounds", "From 0.5.0, upgrade to 1.1.0."),

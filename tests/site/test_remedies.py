@@ -53,7 +53,10 @@ def test_a_bug_shows_its_proof_and_offers_metalfix_only_where_it_ran(visit):
     proven = page.locator("#fused-matmul-drops-activation")
     assert proven.locator(".proof pre").text_content() == "\n".join(TRACE.operations)
     assert "fused_ops=[BiasAdd, Relu]" in proven.locator(".proof").text_content()
-    assert "Of the 1 failing case on 1.2.0, metalfix mends 1" in proven.locator(".remedy").inner_text()
+    assert (
+        "Of the 1 failing case with this fault on 1.2.0, metalfix mends 1"
+        in proven.locator(".remedy").inner_text()
+    )
     untried = page.inner_text("#batch-norm-refuses-5d")
     assert "metalfix" not in untried
     assert "hold no run that shows it" in untried

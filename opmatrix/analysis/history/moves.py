@@ -87,6 +87,8 @@ class Histories:
 
     def __init__(self, summaries: Iterable[Summary] = ()) -> None:
         self._threads: list[_Thread] = []
+        # The probes of the cases that fail on some stacks and have a result on some.
+        self._failing: dict[tuple[frozenset[str], frozenset[str]], set[str]] = {}
         # Those on which some case was run.
         self.stacks: set[str] = set()
         for summary in summaries:
@@ -107,6 +109,20 @@ class Histories:
                     threads[key] = _Thread(timeline, facts, summary)
                 threads[key].cases.append(case)
         self._threads += threads.values()
+        for case in {failure.case for failure in summary.failures if failure.case.mode}:
+            verdicts = {stack: ruling.verdict for stack, ruling in summary.timelines[case].items()}
+            failing = frozenset(stack for stack in verdicts if verdicts[stack] in FAILING)
+            known = frozenset(stack for stack in verdicts if verdicts[stack] is not Verdict.NO_VERDICT)
+            self._failing.setdefault((failing, known), set()).add(case.probe)
+
+    def uncompared(self, before: str, after: str) -> list[str]:
+        """The probes with a case that fails afterwards and had no verdict before."""
+        groups = (
+            some
+            for (failing, known), some in self._failing.items()
+            if after in failing and before not in known
+        )
+        return sorted(set().union(*groups), key=by_use)
 
     def moves(self, before: str, after: str) -> dict[str, list[Move]]:
         return by_heading(move for thread in self._threads for move in thread.moves(before, after))

@@ -30,6 +30,8 @@ class Mending(NamedTuple):
     """What metalfix did for some failures of one stack."""
 
     failures: Sequence[Ruling]
+    # Words that say which failures these are, if not all.
+    which: str = ""
 
     @property
     def mended(self) -> int:
@@ -43,7 +45,7 @@ class Mending(NamedTuple):
         untried = len(self.failures) - len(reruns)
         rest = f", and was not tried on {untried:,}" * bool(untried)
         return (
-            f"Of the {counted(len(self.failures), 'failing case')} on {self.failures[0].stack}, "
+            f"Of the {counted(len(self.failures), 'failing case')}{self.which} on {self.failures[0].stack}, "
             f"metalfix mends {self.mended:,}{rest} ({evidence})."
         )
 

@@ -62,7 +62,7 @@ class Bug:
 
     @property
     def mending(self) -> Mending:
-        return Mending(self.newest)
+        return Mending(self.newest, " with this fault")
 
     @property
     def report(self) -> str:

@@ -22,7 +22,9 @@ function probeLink(probe, text = probe, fragment = "") {
 }
 
 function command(text) {
-  const made = element("div", { className: "copyable" }, element("pre", { className: "wrap" }, text));
+  // Words are kept whole, since a line that breaks after a hyphen reads as two arguments.
+  const words = text.split(" ").map((word, index) => [index && " ", element("span", {}, word)]);
+  const made = element("div", { className: "copyable" }, element("pre", { className: "wrap command" }, words));
   addCopyButton(made);
   return made;
 }
