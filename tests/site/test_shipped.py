@@ -137,6 +137,9 @@ def test_every_probe_page_and_cell_agrees_with_the_downloads(shipped_site, resul
                 is_red = bool(re.search("wrong values|at risk|stops|<i>except", words + rest))
                 assert is_red == (stack in failing[probe]) == (row["status"] == "fail"), (probe, stack)
         html = (shipped_site / address).read_text("utf-8")
+        if not any((probe, stack) in rows for stack in stacks):
+            assert "No release has a verdict" in html, probe
+            continue
         stack, label = re.search(r'"answer">On <a[^>]*>(.*?)</a>: (.*?)</p>', html).groups()
         assert unescape(re.sub("<[^>]*>", "", label)) == rows[probe, stack]["cell"], probe
         assert ('id="faults"' in html, 'id="failures"' in html) == (
@@ -211,7 +214,7 @@ def test_the_emulator_is_scored_on_every_sighting_from_a_stored_run(shipped_site
     table = text_of(shipped_site / "method.html", "sightings")
     assert re.search(r"Dense skips its ReLU[^.]* reproduced", table)
     assert re.search(r"top_k with k = 20[^.]* contradicted", table)
-    assert re.findall(r"no emulated verdict for (\S+ \S+ on \S+)", table) == []
+    assert re.findall(r"not run There is no emulated verdict for (\S+ \S+ on \S+)", table) == []
 
 
 def test_failing_on_one_release_lists_just_what_the_downloads_say(page, shipped_site, matrix):

@@ -42,7 +42,8 @@ class Upgrade:
 
 def destinations_for(store: Results, arch: str = "arm64") -> Destinations:
     """The stacks that install on that Mac, and on which no everyday layer or optimizer is known to fail."""
-    groups = by_probe(store.current_undated(EVERYDAY)).values()
+    usual = "default", "float32"
+    groups = by_probe(one for one in store.current_undated(EVERYDAY) if one.case[1:3] == usual).values()
     unsafe = {stack for group in groups for stack, there in cells(group).items() if there.verdict in FAILING}
     return {
         stack.id: install_line(stack, None if stack.python in pythons else pythons[-1], arch)
