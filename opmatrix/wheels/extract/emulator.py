@@ -18,7 +18,7 @@ from opmatrix.emulator.machine.processor import FINISH, HEAP, RETURN_INSTRUCTION
 from opmatrix.wheels.extract.wide_moves import WideMoves
 
 # Takes the place of a function. What it returns goes into the result register.
-Handler = Callable[["Machine"], Optional[int]]
+Handler = Callable[["LibraryRunner"], Optional[int]]
 
 _MAX_IMAGE = 2 << 30
 _HEAP_SIZE = 256 << 20
@@ -43,11 +43,11 @@ _CONVENTIONS = {
 }  # fmt: skip
 
 
-class Fault(UnreadableBinary):
+class EarlyStop(UnreadableBinary):
     """The emulated code stopped before it returned."""
 
 
-class Machine(Processor):
+class LibraryRunner(Processor):
     """One library, mapped where it was linked.
 
     An import without a handler is a fault when it is called, and one without data when it is read.
@@ -69,8 +69,8 @@ class Machine(Processor):
             raise UnreadableBinary(f"{library.name} is damaged: its segments cannot be mapped") from error
         self.cpu.hook_add(unicorn.UC_HOOK_CODE, self._enter_stub, begin=STUBS, end=FINISH - 1)
 
-    def bad_access(self, verb: str, address: int) -> Fault:
-        return Fault(f"it {verb} the bad address {address:#x}")
+    def bad_access(self, verb: str, address: int) -> EarlyStop:
+        return EarlyStop(f"it {verb} the bad address {address:#x}")
 
     def link(self, handlers: Mapping[str, Handler], data: Mapping[str, int]) -> None:
         """Do the loader's work. A handler also replaces a function that the library defines itself."""
@@ -95,7 +95,7 @@ class Machine(Processor):
     def _enter_stub(self, _cpu: object, address: int, _size: int, _data: object) -> None:
         name = self.stub_at(address) or hex(address)
         if name not in self._handlers:
-            raise Fault(f"it calls {name}, which this reader does not know")
+            raise EarlyStop(f"it calls {name}, which this reader does not know")
         self._run(self._handlers[name])
 
     def _run(self, handler: Handler) -> None:
@@ -120,7 +120,7 @@ class Machine(Processor):
         while next_address is not None:
             next_address = self._run_from(next_address, seconds)
         if self.cpu.reg_read(self._abi.counter) != FINISH:
-            raise Fault(f"it did not return within {seconds} s")
+            raise EarlyStop(f"it did not return within {seconds} s")
 
     def _run_from(self, address: int, seconds: int) -> int | None:
         """Where to go on after an instruction that Unicorn lacks; None once the code has stopped."""
@@ -131,7 +131,7 @@ class Machine(Processor):
             lacking = self.arch == "x86_64" and error.errno == unicorn.UC_ERR_INSN_INVALID
             if lacking and (following := self._wide_moves.step(counter)):
                 return following
-            raise Fault(f"{error} near {counter:#x}") from error
+            raise EarlyStop(f"{error} near {counter:#x}") from error
         return None
 
     def argument(self, position: int) -> int:
@@ -145,6 +145,6 @@ class Machine(Processor):
         """Zeroed memory, never reused."""
         address, end = self._next_free, self._next_free + (size + 31) // 16 * 16
         if end > HEAP + _HEAP_SIZE:
-            raise Fault(f"it allocates more than {_HEAP_SIZE >> 20} MB")
+            raise EarlyStop(f"it allocates more than {_HEAP_SIZE >> 20} MB")
         self._next_free = end
         return address

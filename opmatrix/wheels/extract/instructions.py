@@ -12,7 +12,7 @@ import numpy as np
 from unicorn import arm64_const as arm
 from unicorn import x86_const as x86
 
-from opmatrix.wheels.extract.emulator import Machine
+from opmatrix.wheels.extract.emulator import LibraryRunner
 
 
 class Code(NamedTuple):
@@ -67,7 +67,7 @@ class AppleSilicon:
             (word,) = struct.unpack_from("<I", body.content, 4 * match.start())
             yield body.start + 4 * match.start() + 4 * _signed(word, bits=26)
 
-    def return_address(self, machine: Machine) -> int:
+    def return_address(self, machine: LibraryRunner) -> int:
         """Of a function that has just been entered."""
         return int(machine.cpu.reg_read(arm.UC_ARM64_REG_LR))
 
@@ -101,7 +101,7 @@ class Intel:
         for match in self._BRANCH.finditer(body.content):
             yield body.start + match.start() + self.CALL_SIZE + struct.unpack("<i", match[1])[0]
 
-    def return_address(self, machine: Machine) -> int:
+    def return_address(self, machine: LibraryRunner) -> int:
         return machine.read_word(machine.cpu.reg_read(x86.UC_X86_REG_RSP))
 
     def blank(self, body: Code, place: int) -> Code:

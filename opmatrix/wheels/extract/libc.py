@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import struct
 
-from opmatrix.wheels.extract.emulator import Handler, Machine
+from opmatrix.wheels.extract.emulator import Handler, LibraryRunner
 
 _STRING = "NSt3__112basic_stringIcNS_11char_traitsIcEENS_9allocatorIcEEE"
 _SHORT_STRING = 22
 
 
-def nothing(_machine: Machine) -> None:
+def nothing(_machine: LibraryRunner) -> None:
     """For a function whose effect does not matter. A constructor's `this` stays in place."""
 
 
-def zero(_machine: Machine) -> int:
+def zero(_machine: LibraryRunner) -> int:
     return 0
 
 
-def read_string(machine: Machine, address: int) -> bytes:
+def read_string(machine: LibraryRunner, address: int) -> bytes:
     """libc++ keeps a std::string's flag in its last byte on Apple silicon, and in its first on Intel."""
     raw = machine.read(address, 24)
     if machine.library.arch == "arm64":
@@ -28,7 +28,7 @@ def read_string(machine: Machine, address: int) -> bytes:
     return machine.read(pointer, size) if raw[0] & 1 else raw[1 : 1 + raw[0] // 2]
 
 
-def write_string(machine: Machine, address: int, text: bytes) -> int:
+def write_string(machine: LibraryRunner, address: int, text: bytes) -> int:
     size, on_arm = len(text), machine.library.arch == "arm64"
     if size <= _SHORT_STRING:
         padded = text.ljust(_SHORT_STRING + 1, b"\0")
@@ -40,16 +40,16 @@ def write_string(machine: Machine, address: int, text: bytes) -> int:
     return address
 
 
-def _allocate(machine: Machine) -> int:
+def _allocate(machine: LibraryRunner) -> int:
     return machine.allocate(machine.argument(0))
 
 
-def _copy(machine: Machine) -> int:
+def _copy(machine: LibraryRunner) -> int:
     machine.write(machine.argument(0), machine.read(machine.argument(1), machine.argument(2)))
     return machine.argument(0)
 
 
-def _fill(machine: Machine, byte: int, size: int) -> int:
+def _fill(machine: LibraryRunner, byte: int, size: int) -> int:
     start = machine.argument(0)
     machine.write(start, bytes([byte & 0xFF]) * len(machine.read(start, size)))
     return start
@@ -59,33 +59,33 @@ def _compare(left: bytes, right: bytes) -> int:
     return (left > right) - (left < right)
 
 
-def _compare_memory(machine: Machine) -> int:
+def _compare_memory(machine: LibraryRunner) -> int:
     size = machine.argument(2)
     return _compare(machine.read(machine.argument(0), size), machine.read(machine.argument(1), size))
 
 
-def _copy_string(machine: Machine) -> int:
+def _copy_string(machine: LibraryRunner) -> int:
     return write_string(machine, machine.argument(0), read_string(machine, machine.argument(1)))
 
 
-def _append(machine: Machine, tail: bytes) -> int:
+def _append(machine: LibraryRunner, tail: bytes) -> int:
     return write_string(machine, machine.argument(0), read_string(machine, machine.argument(0)) + tail)
 
 
-def _insert(machine: Machine, middle: bytes) -> int:
+def _insert(machine: LibraryRunner, middle: bytes) -> int:
     text, position = read_string(machine, machine.argument(0)), machine.argument(1)
     return write_string(machine, machine.argument(0), text[:position] + middle + text[position:])
 
 
-def _sized(machine: Machine, position: int) -> bytes:
+def _sized(machine: LibraryRunner, position: int) -> bytes:
     return machine.read(machine.argument(position), machine.argument(position + 1))
 
 
-def _terminated(machine: Machine, position: int) -> bytes:
+def _terminated(machine: LibraryRunner, position: int) -> bytes:
     return machine.c_string(machine.argument(position))
 
 
-def _guard_is_free(machine: Machine) -> int:
+def _guard_is_free(machine: LibraryRunner) -> int:
     return int(machine.read(machine.argument(0), 1) == b"\0")
 
 
@@ -118,11 +118,11 @@ HANDLERS: dict[str, Handler] = {
 }
 
 
-def data(machine: Machine) -> dict[str, int]:
+def data(machine: LibraryRunner) -> dict[str, int]:
     return {"___stack_chk_guard": machine.allocate(8)}
 
 
-def silent_streams(machine: Machine) -> tuple[dict[str, Handler], dict[str, int]]:
+def silent_streams(machine: LibraryRunner) -> tuple[dict[str, Handler], dict[str, int]]:
     """Handlers and data for a std::cout that discards what it is given."""
     virtual_table = machine.store(struct.pack("<Q", machine.function("a stream's method", zero)) * 32)
     anything = machine.store(struct.pack("<Q", virtual_table + 64))

@@ -10,7 +10,7 @@ from pathlib import Path
 from opmatrix.emulator.machine.macho import Library, UnreadableBinary
 from opmatrix.wheels.dtypes import DTYPE_NAMES
 from opmatrix.wheels.extract import archive, libc
-from opmatrix.wheels.extract.emulator import Fault, Handler, Machine
+from opmatrix.wheels.extract.emulator import EarlyStop, Handler, LibraryRunner
 from opmatrix.wheels.tables import Kernel, for_macos
 
 MacOS = tuple[int, int]
@@ -65,7 +65,7 @@ class _Run:
         self._macos = macos
         self._builders: dict[int, _Builder] = {}
         self._registered: list[Kernel] = []
-        self._machine = machine = Machine(library)
+        self._machine = machine = LibraryRunner(library)
         stream_handlers, stream_data = libc.silent_streams(machine)
         handlers: dict[str, Handler] = {
             "_TF_NewKernelBuilder": self._new_builder,
@@ -112,7 +112,7 @@ class _Run:
             raise UnreadableBinary(f"{library.name} is not a TensorFlow plugin: it has no {function}")
         try:
             self._machine.call(library.defined[f"_{function}"], *arguments, seconds=SECONDS)
-        except Fault as fault:
+        except EarlyStop as fault:
             raise UnreadableBinary(
                 f"cannot follow {function} of {library.name} to its end: {fault}"
             ) from fault
@@ -120,51 +120,53 @@ class _Run:
     def _name_argument(self, position: int) -> str:
         name = self._machine.text_argument(position)
         if not _IDENTIFIER.fullmatch(name):
-            raise Fault(f"it registers the impossible name {name[:40]!r}")
+            raise EarlyStop(f"it registers the impossible name {name[:40]!r}")
         return name
 
     def _builder_argument(self, position: int) -> _Builder:
         builder = self._builders.get(self._machine.argument(position))
         if builder is None:
-            raise Fault("it uses a kernel builder that it did not create")
+            raise EarlyStop("it uses a kernel builder that it did not create")
         return builder
 
-    def _new_builder(self, machine: Machine) -> int:
+    def _new_builder(self, machine: LibraryRunner) -> int:
         op, device = self._name_argument(0), self._name_argument(1)
         if device != "GPU":
-            raise Fault(f"it registers {op} for the device {device}, not GPU")
+            raise EarlyStop(f"it registers {op} for the device {device}, not GPU")
         handle = machine.allocate(8)
         self._builders[handle] = _Builder(op)
         return handle
 
-    def _constrain(self, machine: Machine) -> None:
+    def _constrain(self, machine: LibraryRunner) -> None:
         builder, attribute = self._builder_argument(0), self._name_argument(1)
         number = machine.argument(2) & 0xFFFF_FFFF
         if number not in DTYPE_NAMES:
-            raise Fault(f"it registers {builder.op} for the unknown dtype {number}")
+            raise EarlyStop(f"it registers {builder.op} for the unknown dtype {number}")
         if builder.constraints.setdefault(attribute, DTYPE_NAMES[number]) != DTYPE_NAMES[number]:
-            raise Fault(f"it constrains {attribute} of {builder.op} to two dtypes")
+            raise EarlyStop(f"it constrains {attribute} of {builder.op} to two dtypes")
 
-    def _keep_on_host(self, _machine: Machine) -> None:
+    def _keep_on_host(self, _machine: LibraryRunner) -> None:
         self._builder_argument(0).host_memory.append(self._name_argument(1))
 
-    def _register(self, _machine: Machine) -> None:
+    def _register(self, _machine: LibraryRunner) -> None:
         builder = self._builder_argument(1)
         self._registered.append(Kernel(builder.op, dict(builder.constraints), tuple(builder.host_memory)))
 
-    def _find_class(self, machine: Machine) -> int:
+    def _find_class(self, machine: LibraryRunner) -> int:
         name = machine.c_string(machine.read_word(machine.argument(0) + 16))  # a constant CFString's text
         if name != b"MPSGraph":
-            raise Fault(f"it asks for the class {name!r}, which this reader does not know")
+            raise EarlyStop(f"it asks for the class {name!r}, which this reader does not know")
         return machine.allocate(8)
 
-    def _send_message(self, machine: Machine) -> int:
+    def _send_message(self, machine: LibraryRunner) -> int:
         message = machine.text_argument(1)
         if message != "instancesRespondToSelector:":
-            raise Fault(f"it sends the message {message!r}, which this reader does not know")
+            raise EarlyStop(f"it sends the message {message!r}, which this reader does not know")
         selector = machine.text_argument(2)
         if selector not in SELECTOR_SINCE:
-            raise Fault(f"it asks for the method {selector!r}, whose first macOS this reader does not know")
+            raise EarlyStop(
+                f"it asks for the method {selector!r}, whose first macOS this reader does not know"
+            )
         return self._is_at_least(SELECTOR_SINCE[selector])
 
     def _version_argument(self, position: int) -> MacOS:

@@ -13,7 +13,7 @@ from opmatrix.emulator.machine.macho import Library, UnreadableBinary
 from opmatrix.wheels.dtypes import DTYPE_NAMES
 from opmatrix.wheels.extract import libc
 from opmatrix.wheels.extract.calls import CallGraph
-from opmatrix.wheels.extract.emulator import Fault, Handler, Machine
+from opmatrix.wheels.extract.emulator import EarlyStop, Handler, LibraryRunner
 from opmatrix.wheels.tables import TensorFlowKernel
 
 _BUILDER = "__ZN10tensorflow16KernelDefBuilder"
@@ -77,7 +77,7 @@ def _finished(builder: _Builder) -> TensorFlowKernel:
 def _chained(handler: Handler) -> Handler:
     """A builder's methods return the builder."""
 
-    def run(machine: Machine) -> int:
+    def run(machine: LibraryRunner) -> int:
         result = handler(machine)
         return machine.argument(0) if result is None else result
 
@@ -92,7 +92,7 @@ class _Recorder:
         self.visited: set[int] = set()
         self._graph, self._instructions = graph, graph.instructions
         self._at: dict[int, _Builder] = {}
-        self._machine = machine = Machine(library)
+        self._machine = machine = LibraryRunner(library)
         data = libc.data(machine)
         for device in ("CPU", "TPU", "TPU_SYSTEM", *_KEPT_DEVICES):
             text = machine.store(device.encode())
@@ -138,7 +138,7 @@ class _Recorder:
         for _ in range(_MAX_SKIPS):
             try:
                 machine.call(initialiser, seconds=_SECONDS)
-            except Fault as fault:
+            except EarlyStop as fault:
                 for builder in self.builders[recorded:]:
                     if builder.device in _KEPT_DEVICES and not builder.registered:
                         raise UnreadableBinary(f"cannot read a kernel of {builder.op}: {fault}") from fault
@@ -170,14 +170,14 @@ class _Recorder:
             raise UnreadableBinary(f"{self._machine.library.name} uses a kernel builder of unknown origin")
         return builder
 
-    def _create(self, machine: Machine) -> None:
+    def _create(self, machine: LibraryRunner) -> None:
         self._at[machine.argument(0)] = _Builder(machine.text_argument(1))
 
-    def _set_device(self, machine: Machine) -> None:
+    def _set_device(self, machine: LibraryRunner) -> None:
         self._this().device = machine.text_argument(1)
         self._note(self._this())
 
-    def _create_in_c(self, machine: Machine) -> int:
+    def _create_in_c(self, machine: LibraryRunner) -> int:
         """Only CPU kernels use the C API. Any other is left unregistered, and so fails the read."""
         self._note(_Builder(machine.text_argument(0), machine.text_argument(1)))
         return 0
@@ -186,10 +186,10 @@ class _Recorder:
         self.builders.append(builder)
         self.visited.add(self._instructions.return_address(self._machine) - self._instructions.CALL_SIZE)
 
-    def _allow_type(self, machine: Machine) -> None:
+    def _allow_type(self, machine: LibraryRunner) -> None:
         self._constrain(machine.text_argument(1), (machine.argument(2) & 0xFFFF_FFFF,))
 
-    def _allow_types(self, machine: Machine) -> None:
+    def _allow_types(self, machine: LibraryRunner) -> None:
         count = machine.argument(3)
         types = struct.unpack(f"<{count}I", machine.read(machine.argument(2), 4 * count))
         self._constrain(machine.text_argument(1), types)
@@ -198,23 +198,23 @@ class _Recorder:
         constraints = self._this().constraints
         constraints[attribute] = tuple(dtype for dtype in types if dtype in constraints.get(attribute, types))
 
-    def _constrain_value(self, _machine: Machine) -> None:
+    def _constrain_value(self, _machine: LibraryRunner) -> None:
         self._this().constrains_a_value = True
 
-    def _keep_on_host(self, machine: Machine) -> None:
+    def _keep_on_host(self, machine: LibraryRunner) -> None:
         self._this().host_memory.append(machine.text_argument(1))
 
-    def _set_label(self, machine: Machine) -> None:
+    def _set_label(self, machine: LibraryRunner) -> None:
         self._this().label = machine.text_argument(1)
 
-    def _set_priority(self, machine: Machine) -> None:
+    def _set_priority(self, machine: LibraryRunner) -> None:
         self._this().priority = struct.unpack("<i", struct.pack("<Q", machine.argument(1))[:4])[0]
 
-    def _build(self, machine: Machine) -> int:
+    def _build(self, machine: LibraryRunner) -> int:
         definition = machine.allocate(8)
         self._at[definition] = self._this()
         return definition
 
-    def _register(self, machine: Machine) -> None:
+    def _register(self, machine: LibraryRunner) -> None:
         self._at.pop(machine.argument(1)).registered = True
         machine.write_word(machine.argument(4), 0)  # takes the factory out of its unique_ptr
