@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import faulthandler
 import functools
 import json
@@ -54,7 +53,7 @@ def _listen(descriptor: int, requests: queue.Queue[dict[str, Any]]) -> None:
 
 
 def _send(replies: TextIO, message: dict[str, Any]) -> None:
-    replies.write(json.dumps(message) + "\n")
+    replies.write(json.dumps(message, default=vars) + "\n")
     replies.flush()
 
 
@@ -81,5 +80,5 @@ def _answer(
             outcome = run_case(run, case, announce, metalfix)
         except (Exception, SystemExit) as error:
             outcome = Outcome(Status.ERROR, Reason.PROBE, message=f"{type(error).__name__}: {error}"[:2000])
-        _send(replies, {"event": "result", "case": case, "outcome": dataclasses.asdict(outcome)})
+        _send(replies, {"event": "result", "case": case, "outcome": outcome})
     _send(replies, {"event": "done"})

@@ -21,7 +21,8 @@ def unruly(simulation, tmp_path_factory):
     folder = tmp_path_factory.mktemp("unruly")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NOTES", str(folder))
-        assert run_here(folder / "db", "unruly or growing", memory=GB).exit_status == 0
+        summary = run_here(folder / "db", "unruly or growing", memory=GB)
+    assert (summary.broken_stacks, summary.mistaken_probes) == ([], ["workloads/unruly-3-cpu-crash"])
     return folder, {case.probe.partition("/")[2]: outcome for case, outcome in stored(folder / "db").items()}
 
 

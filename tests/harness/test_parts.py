@@ -19,6 +19,7 @@ from opmatrix.harness.process.evidence import Provenance, StackBroken, derive_ev
 from opmatrix.harness.process.limits import GB, MB, Limits, default_memory, default_workers, parse_size
 from opmatrix.harness.process.plan import Delivery, Item, Plan
 from opmatrix.harness.process.supervised import Supervised
+from opmatrix.harness.progress import TimeLeft
 from opmatrix.harness.pytest_adapter.scheduler import StackScheduling
 from opmatrix.harness.run import RunOptions, run
 from opmatrix.model import Case, KernelTrace, Outcome
@@ -257,3 +258,25 @@ def test_an_emulated_failure_without_proof_is_not_held_against_apple():
     proven = replace(unproven, proof=(KernelTrace("Relu"),))
     assert Provenance("emulated").admissible(unproven) == Outcome("error", "emulator")
     assert Provenance("emulated").admissible(proven) == proven
+
+
+@pytest.mark.parametrize("slowness", [0.3, 1, 5])
+def test_the_time_left_is_right_within_a_factor_of_two_on_any_machine(slowness):
+    """Against the usual times, the machine is off by `slowness`, and the second half by 1.8 more."""
+    work = 1 / slowness
+    durations = [0.5] * 600 + [0.9] * 600
+    left, now = TimeLeft(work * len(durations), workers=2, now=0), 0
+    ratios = []
+    for duration in durations:
+        now += duration
+        left.advance(work, now)
+        if 60 < now < sum(durations) - 1:
+            ratios.append(left.seconds / (sum(durations) - now))
+    assert min(ratios) > 0.5 and max(ratios) < 2
+
+
+def test_one_hang_does_not_ruin_the_estimate():
+    left = TimeLeft(1000, workers=1, now=0)
+    for now in (*range(1, 200), 500):
+        left.advance(1, now)
+    assert 800 < left.seconds < 1600

@@ -48,7 +48,7 @@ def quick_sample(items: Sequence[Item], stack: str) -> list[Item]:
     known = [result for result in known if result.case.probe in by_probe]
     essential = {
         *(result.case.probe for result in known if result.outcome.proof),
-        *(probe for fault in all_faults() for probe in fault.probes),
+        *(fault.probe for fault in all_faults()),
         *(probe for issue in all_issues() for probe in issue.probes),
         *_one_for_each_cause(known, list(by_probe)),
     }

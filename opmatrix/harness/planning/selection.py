@@ -9,11 +9,14 @@ from opmatrix.errors import InputError
 from opmatrix.harness.process.plan import Item
 from opmatrix.stacks.builds import digest
 
-# The mean for each family in a simulation of the newest stack. Only estimates and the order rest on these.
+# Each family's mean on the newest stack, with the repeats of failing cases. Only estimates and the order
+# rest on these.
 _SECONDS_PER_CASE = {
-    "models": 15.0, "workloads": 0.5, "optimizers": 0.2, "layers": 0.07, "augmentation": 0.15,
-    "metrics": 0.05, "losses": 0.05, "functions": 0.02, "ops": 0.01,
+    "models": 8.0, "workloads": 0.4, "optimizers": 0.1, "augmentation": 0.09, "layers": 0.08,
+    "losses": 0.07, "metrics": 0.06, "functions": 0.03, "ops": 0.02,
 }  # fmt: skip
+# A whole model takes no longer when it is emulated, since its time goes into building and tracing.
+_COST_OF_EMULATING = 2.5
 
 
 def keyword_filter(keyword: str) -> Callable[[str], bool]:
@@ -46,18 +49,24 @@ def rotating_sample(items: Sequence[Item], size: int, day: datetime.date) -> lis
     return [shuffled[(first + offset) % len(shuffled)] for offset in range(size)]
 
 
-def estimated_seconds(item: Item) -> float:
-    return len(item.cases) * _SECONDS_PER_CASE.get(item.probe.partition("/")[0], _SECONDS_PER_CASE["layers"])
+def estimated_seconds(item: Item, emulated: bool = False) -> float:
+    family = _family(item)
+    factor = _COST_OF_EMULATING if emulated and family != "models" else 1
+    return len(item.cases) * _SECONDS_PER_CASE[family] * factor
 
 
 def in_running_order(items: Sequence[Item], last_seen: Mapping[str, str]) -> list[Item]:
     """The least recently run come first, so that runs that are cut short cover everything between them.
 
-    Among equals, slow families come first so that workers finish together, and a file's probes are adjacent.
+    Among equals, slow families come first so that workers finish together. Within a family the order is
+    mixed, so that the speed so far holds for the rest.
     """
 
-    def rank(item: Item) -> tuple[str, float, int, str]:
-        per_case = estimated_seconds(item) / max(1, len(item.cases))
-        return last_seen.get(item.probe, ""), -round(per_case, 6), item.folder, item.file
+    def rank(item: Item) -> tuple[str, float, str]:
+        return last_seen.get(item.probe, ""), -_SECONDS_PER_CASE[_family(item)], digest(item.probe)
 
     return sorted(items, key=rank)
+
+
+def _family(item: Item) -> str:
+    return item.probe.partition("/")[0]

@@ -10,6 +10,7 @@ from opmatrix.harness.process.evidence import StackBroken
 from opmatrix.harness.process.machine import kept_awake
 from opmatrix.harness.process.plan import Delivery, Item, Plan
 from opmatrix.harness.process.supervisor import OutOfTime, Supervisor
+from opmatrix.harness.process.worker_process import ready_runtime
 from opmatrix.model import Case, MetalfixResult, Outcome, Reason, Status
 from opmatrix.stacks.catalog import stack_by_id
 
@@ -65,11 +66,17 @@ class Node:
         if (item.stack, is_own, False) not in self._supervisors:
             self.close()
             self._resources.enter_context(kept_awake())
-        if (key := (item.stack, is_own, metalfix)) not in self._supervisors:
-            runtime = self._plan.own_runtimes[item.stack] if is_own else None
-            supervisor = Supervisor(stack_by_id(item.stack), self._plan, metalfix=metalfix, runtime=runtime)
-            self._supervisors[key] = self._resources.enter_context(contextlib.closing(supervisor))
-        return self._supervisors[key]
+            stack, plan = stack_by_id(item.stack), self._plan
+            # Preparing checks every file of the stack, so both supervisors share one runtime.
+            runtime = (
+                plan.own_runtimes[stack.id]
+                if is_own
+                else ready_runtime(stack, plan.faults, emulate=plan.emulate)
+            )
+            for mends in (False, True):
+                supervisor = contextlib.closing(Supervisor(stack, runtime, plan, metalfix=mends))
+                self._supervisors[stack.id, is_own, mends] = self._resources.enter_context(supervisor)
+        return self._supervisors[item.stack, is_own, metalfix]
 
 
 def _metalfix_result(again: Outcome) -> MetalfixResult:

@@ -95,8 +95,7 @@ class Delivery:
     postponed: bool = False
 
     def dumps(self) -> str:
-        outcomes = [(case, asdict(outcome)) for case, outcome in self.outcomes.items()]
-        return json.dumps({**vars(self), "outcomes": outcomes})
+        return json.dumps({**vars(self), "outcomes": list(self.outcomes.items())}, default=vars)
 
     @classmethod
     def loads(cls, text: str) -> Delivery:

@@ -14,7 +14,7 @@ from opmatrix.harness.process.limits import GB
 from opmatrix.harness.process.machine import gpu_claimed
 from opmatrix.harness.process.plan import Item, Plan
 from opmatrix.harness.process.supervised import Ending
-from opmatrix.harness.process.worker_process import WorkerProcess, ready_runtime
+from opmatrix.harness.process.worker_process import WorkerProcess
 from opmatrix.model import Case, Evidence, Outcome, Reason, Status
 from opmatrix.stacks.catalog import Stack
 from opmatrix.stacks.runtime import Runtime
@@ -40,13 +40,11 @@ class OutOfTime(Exception):
 class Supervisor:
     """Runs one stack's cases, in at most one live worker. Raises StackBroken to give up on the stack."""
 
-    def __init__(
-        self, stack: Stack, plan: Plan, *, metalfix: bool = False, runtime: Runtime | None = None
-    ) -> None:
+    def __init__(self, stack: Stack, runtime: Runtime, plan: Plan, *, metalfix: bool) -> None:
         self.stack = stack
         self._plan = plan
         self._metalfix = metalfix
-        self._runtime = runtime or ready_runtime(stack, plan.faults, emulate=plan.emulate)
+        self._runtime = runtime
         self._alone = socket.gethostname() not in plan.shared_machines
         self._worker: WorkerProcess | None = None
         self._recycle_at = 0

@@ -72,8 +72,8 @@ class ControllerPlugin:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
-        if items := self._recorder.plan.items:
-            self._recorder.progress.start(items, self._workers)
+        if self._recorder.plan.items:
+            self._recorder.progress.start(self._recorder.plan, self._workers)
         return (yield)
 
     @pytest.hookimpl(wrapper=True)
