@@ -6,8 +6,8 @@ import psutil
 import pytest
 
 from opmatrix.harness.planning.selection import in_running_order
-from opmatrix.harness.process.limits import GB
-from opmatrix.harness.process.plan import Item
+from opmatrix.harness.process.limits import GB, Limits
+from opmatrix.harness.process.plan import Item, Plan
 from opmatrix.harness.process.supervised import Supervised
 from opmatrix.harness.progress import ProgressDisplay
 from opmatrix.harness.summary_text import summary_text
@@ -38,7 +38,7 @@ def test_a_run_stops_in_the_middle_of_a_case_when_its_time_is_up(plain_db, tmp_p
     monkeypatch.setenv("NOTES", str(tmp_path))
     (tmp_path / "closed").touch()
     summary = run_here(plain_db, "optimizers/gate", stop_after=0.25)
-    assert (summary.exit_status, summary.stacks[STACK].error) == (0, "")
+    assert (summary.exit_status, summary.stacks[STACK].error) == (3, "")
     assert "The time was up" in summary_text(summary)
     assert "optimizers/gate" not in {case.probe for case in stored(plain_db)}
     assert not any(map(alive, noted(tmp_path / "at-gate") + noted(tmp_path / "children")))
@@ -46,7 +46,7 @@ def test_a_run_stops_in_the_middle_of_a_case_when_its_time_is_up(plain_db, tmp_p
 
 def test_what_a_deadline_leaves_over_is_done_by_the_next_run(plain_run, tmp_path):
     first = run_here(tmp_path / "db", stop_after=1e-9)
-    assert (first.exit_status, first.stacks[STACK].postponed) == (0, len(PLAIN))
+    assert (first.exit_status, first.stacks[STACK].postponed) == (3, len(PLAIN))
     assert verdicts(run_here(tmp_path / "db", stop_after=60).stacks[STACK].outcomes) == PLAIN
 
 
@@ -88,10 +88,10 @@ def test_failing_cases_are_run_again_with_metalfix(plain_run):
 
 def test_progress_is_weighted_by_time(capsys, monkeypatch):
     monkeypatch.setattr("opmatrix.harness.progress._LINE_INTERVAL", 0)
-    slow, quick = item("workloads/slow", 200), item("ops/Quick", 1000)
+    slow, quick = item("workloads/slow", 400), item("ops/Quick", 800)
     progress = ProgressDisplay()
-    progress.start([slow, quick], 1)
+    progress.start(Plan([slow, quick], [], Limits(1, GB)), 1)
     progress.advance(slow)
     start, line = capsys.readouterr().err.splitlines()
     assert "this takes about" in start
-    assert "200/1,200 cases" in line and int(line.partition("%")[0]) > 80
+    assert "400/1,200 cases" in line and int(line.partition("%")[0]) > 80

@@ -143,10 +143,11 @@ def test_a_mistake_fails_every_run_until_it_is_mended(own_run, tmp_path, monkeyp
     assert "have a mistake, and so no verdict: workloads/my-nothing." in summary_text(again)
 
 
-def test_a_shipped_id_is_refused(simulation, tmp_path):
+@pytest.mark.parametrize("catalogue", [True, False])
+def test_a_shipped_id_is_refused(simulation, tmp_path, catalogue):
     folder = folder_with(tmp_path, 'probe("layers/Dense")(lambda: (tf.square, [np.ones(2)]))')
     with pytest.raises(InputError, match=r"mine\.py declares layers/Dense, .* opmatrix's catalogue"):
-        run_here(tmp_path / "db", keyword="", probes=[folder])
+        run_here(tmp_path / "db", keyword="layers/Dense", probes=[folder], catalogue=catalogue)
 
 
 def test_a_trial_shows_every_case_anywhere_and_stores_nothing(simulation, tmp_path):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import socket
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -112,14 +112,20 @@ def _refuse_shipped_ids(manifest: Manifest, options: RunOptions) -> None:
     own = [item for item, info in zip(manifest.items, manifest.infos) if info.is_own]
     taken = {info.id for info in manifest.infos if not info.is_own}
     if own and options.stores:
-        with open_shipped_results() as shipped:
-            taken.update(shipped.probe_ids())
+        taken |= _shipped_among({item.probe for item in own})
     if clash := next((item for item in own if item.probe in taken), None):
         name = clash.probe.partition("/")[2]
         raise InputError(
             f"{options.folders[clash.folder] / clash.file} declares {clash.probe}, which is the id of a "
             f"probe in opmatrix's catalogue; give yours another, such as workloads/my-{name}"
         )
+
+
+def _shipped_among(probes: Collection[str]) -> set[str]:
+    """A fork also ships the results of its own probes. Older formats have no tests, and do not mark those."""
+    with open_shipped_results() as shipped:
+        infos = [each.info for setting in shipped.settings() for each in shipped.records(setting, probes)]
+    return {info.id for info in infos if info and not info.is_own and (info.tests or info.excuse)}
 
 
 def _selector(options: RunOptions) -> Callable[[Item], bool]:
