@@ -28,6 +28,7 @@ COMMANDS = {
     "kernels": "asking.kernels",
     "reach": "asking.reach",
     "run": "running.run",
+    "sweep": "running.sweep",
     "report": "publishing.report",
     "export": "publishing.export",
     "import": "publishing.import_",

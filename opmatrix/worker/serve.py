@@ -38,7 +38,12 @@ def serve(
         _send(replies, hello)
         loader, log = Loader(folders), OutputLog(log_path)
         while True:
-            _answer(requests.get(), loader, log, replies, metalfix)
+            if "sweep" in (request := requests.get()):
+                from opmatrix.worker.sweep.answer import answer
+
+                answer(request, functools.partial(_send, replies), metalfix)
+            else:
+                _answer(request, loader, log, replies, metalfix)
 
 
 def _listen(descriptor: int, requests: queue.Queue[dict[str, Any]]) -> None:

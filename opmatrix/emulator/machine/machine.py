@@ -142,7 +142,8 @@ class Machine(Processor):
         if not self.is_in_library(address):
             return self.stub_at(address) or hex(address)
         position = (address >> REGION_BITS) - FIRST_LIBRARY_REGION
-        before = ((start, name) for name, start in self._symbols_of(position).items() if start <= address)
+        # A function that ends with a call of abort() returns to the first byte of the next one.
+        before = ((start, name) for name, start in self._symbols_of(position).items() if start < address)
         start, name = max(before, default=(0, ""))
         return f"{name}+{address - start:#x}"
 

@@ -90,7 +90,8 @@ def _mark_races(feeds: Bindings, results: Bindings) -> None:
     """A result may be written before another result has read the input whose memory it takes."""
     for result, data in results.items() if len(results) > 1 else ():
         overwritten = {fed for fed, given in feeds.items() if np.may_share_memory(given.values, data.values)}
-        racing = overwritten and overwritten & inputs_of(results.keys() - {result}, without=result)
+        others = [other for other in results if other.step is not result.step]
+        racing = overwritten and overwritten & inputs_of(others, without=result)
         mark_open("whether a graph reads an input before it overwrites it", racing)
 
 
@@ -183,6 +184,8 @@ def _argument(operation: Operation, parameter: Parameter, value: Any) -> Any:
         return numpy_type(value)
     if value is None and not parameter.annotation.endswith("| None"):
         raise Unsound(f"it gives MPSGraph's {operation.name} nil for {parameter.name}")
+    if parameter.annotation == "Sequence[Array]" and not value:
+        raise Unsound(f"it gives MPSGraph's {operation.name} no tensors")
     return value.options if isinstance(value, Descriptor) else value
 
 

@@ -78,6 +78,8 @@ class Step:
         call = f"{self.operation.name}({inputs}) where {str(error).strip()}"
         if isinstance(error, Refusal):
             return GuestCrash(CrashKind.ABORT, f"MPSGraph aborts on {call}")
+        if any(values[tensor].size == 0 for tensor in self.inputs):
+            return Gap(f"what {self.operation.name} does with an empty tensor")
         return Gap(call) if isinstance(error, TypeError) else Unsound(f"it asks MPSGraph for {call}")
 
     def infer(self) -> None:

@@ -43,6 +43,7 @@ _INTERNAL = 13
 # In place of a TF_Code, for an error that a program cannot outlive. link.h has the same two.
 _ABORTED, _UNKNOWN_OUTCOME = -1, -2
 _CHECKS_DIMENSIONS_FROM = (2, 14)
+_SHOWN = 16
 _LOG_TIME = re.compile(r"^\d{4}-[\d-]+ [\d:.]+: ")
 _GRAPH_PASS = Node(GRAPH_PASS, (), (), ())
 
@@ -71,6 +72,12 @@ def _launch(
     if takes_reference and len(result.forwarded_refs) < len(node.outputs):
         raise Gap("a kernel that does not forward its reference variable")
     return result
+
+
+def _with_values(given: Any) -> str:
+    """Scalars and short lists of integers are axes, sizes and rates, which the triggers of faults read."""
+    is_setting = given is not None and (not given.ndim or (given.dtype.kind in "iu" and given.size <= _SHOWN))
+    return f"{described(given)} = [{', '.join(map(str, given.flat))}]" if is_setting else described(given)
 
 
 @dataclasses.dataclass
@@ -260,7 +267,7 @@ class Session:
             "message": message,
         }
         if kind != EventKind.GAP:
-            inputs = tuple(map(described, self._subject.inputs))
+            inputs = tuple(map(_with_values, self._subject.inputs))
             trace = KernelTrace(node.op, node.attribute_texts(), inputs, tuple(operations), name)
             event.update(reason=reason, proof=[dataclasses.asdict(trace)])
         self._events.append(event)

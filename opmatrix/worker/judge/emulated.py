@@ -31,6 +31,15 @@ def emulated_outcome(attempt: Attempt, is_random: bool) -> Outcome:
         # The plugin reuses graphs between kernels, so an earlier case may be the cause.
         restart_emulator()
         outcome, events = attempt(), take_events()
+    return _with_kernels(outcome, events, attempt, is_random)
+
+
+def weighed_outcome(attempt: Attempt, is_random: bool) -> Outcome:
+    """The same, where what earlier work has left in the plugin belongs to the case."""
+    return _with_kernels(attempt(), take_events(), attempt, is_random)
+
+
+def _with_kernels(outcome: Outcome, events: Sequence[Event], attempt: Attempt, is_random: bool) -> Outcome:
     kernels = tuple(event.op for event in events if event.kind == EventKind.RAN)
     return replace(_weighed(outcome, events, attempt, is_random), emulated_kernels=kernels)
 
