@@ -2,6 +2,7 @@
 PYTHON ?= python3
 METAL ?=
 RUN_OPTIONS ?=
+SWEEP_OPTIONS ?= --calls 10 --minutes 2
 TEST_OPTIONS ?=
 BENCH_OPTIONS ?=
 
@@ -11,18 +12,20 @@ BIN := $(VENV)/bin
 # because where PYTHONDONTWRITEBYTECODE is set, every command would compile its imports again.
 INSTALL := UV_SYSTEM_CERTS=1 $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 RUN = $(BIN)/opmatrix run $(addprefix --metal ,$(METAL)) $(RUN_OPTIONS)
+SWEEP = $(BIN)/opmatrix sweep --brief $(addprefix --metal ,$(METAL)) $(SWEEP_OPTIONS)
 
 .PHONY: matrix setup setup-dev lint test test-all bench tables
 
 # The site comes first, from the results that are there, and again at the end: also if a stack broke, and
-# after Ctrl-C, which the trap keeps from ending the shell. On Linux an emulated run follows: of
-# the stacks that METAL names, or else of the newest.
+# after Ctrl-C, which the trap keeps from ending the shell. The emulated run on Linux and the sweep
+# take the stacks that METAL names, or else the newest. A sweep exits with 1 for Apple's faults, which is no error here.
 matrix: setup
 	@$(BIN)/opmatrix report
 	@echo "That site is ready to open. Now running the probes; Ctrl-C keeps what is done."
 	@trap : INT; status=0; \
 	$(RUN) || status=$$?; \
 	case $$(uname -s)-$$status in Linux-0|Linux-1) $(RUN) --emulate || status=$$? ;; esac; \
+	case $$status in 0|1) $(SWEEP) || { swept=$$?; [ $$swept = 1 ] || status=$$swept; } ;; esac; \
 	case $$status in 0|1|3|130) $(BIN)/opmatrix report || exit $$? ;; esac; \
 	exit $$status
 

@@ -42,7 +42,8 @@ def clone(tmp_path_factory):
 
 
 def test_make_matrix_sets_itself_up_runs_and_writes_the_site(simulation, clone):
-    output = succeed("make", "matrix", "METAL=1.2.0", f"RUN_OPTIONS=-k {ONE_PROBE}", cwd=clone)
+    options = f"RUN_OPTIONS=-k {ONE_PROBE}", "SWEEP_OPTIONS=-k SigmoidGrad --calls 5"
+    output = succeed("make", "matrix", "METAL=1.2.0", *options, cwd=clone)
     assert "simulated" in output and "Evidence: emulated" in output
     assert output.index("index.html") < output.index("Evidence: simulated") < output.rindex("index.html")
     assert "1.2.0" in (clone / "reports/site/index.html").read_text()
@@ -80,3 +81,7 @@ def test_an_installed_copy_runs_and_reports(simulation, clone, tmp_path, source)
     succeed(opmatrix, "run", "--metal", "0.5.1", "-k", ONE_PROBE, "--db", "mine.sqlite", cwd=tmp_path)
     succeed(opmatrix, "report", "--db", "mine.sqlite", "--out", "site", cwd=tmp_path)
     assert "SigmoidGrad" in (tmp_path / "site/index.html").read_text()
+    assert "pip install" in succeed(opmatrix, "recommend", "LSTM", "Adam", cwd=tmp_path)
+    succeed(opmatrix, "sweep", "-k", "SigmoidGrad", "--calls", "5", "--db", "mine.sqlite", cwd=tmp_path)
+    (tmp_path / "sines.py").write_text("import tensorflow as tf\nprint(tf.sin([1.0, 2.0]))\n")
+    assert "emulated" in succeed(opmatrix, "check", "sines.py", cwd=tmp_path)

@@ -43,3 +43,14 @@ def test_the_site_is_written_first_and_again_after_ctrl_c(tmp_path):
     os.killpg(make.pid, signal.SIGINT)
     assert make.wait(300) != 0
     assert (tmp_path / "calls").read_text().split() == ["report", "run", "report"]
+
+
+@pytest.mark.parametrize(("swept", "succeeds"), [(0, True), (1, True), (3, False)])
+def test_a_sweep_that_finds_faults_does_not_fail_the_matrix_and_a_broken_one_does(tmp_path, swept, succeeds):
+    shutil.copy(PACKAGE.parent / "Makefile", tmp_path)
+    script = tmp_path / ".venv/bin/opmatrix"
+    script.parent.mkdir(parents=True)
+    script.write_text(f'#!/bin/sh\necho "$1" >> calls\n[ "$1" != sweep ] || exit {swept}\n')
+    script.chmod(0o755)
+    assert (subprocess.run(["make", "-o", "setup", "matrix"], cwd=tmp_path).returncode == 0) == succeeds
+    assert (tmp_path / "calls").read_text().split()[-2:] == ["sweep", "report"]
