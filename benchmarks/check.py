@@ -1,9 +1,14 @@
-"""What `check` adds to a short Keras training, in time and in memory."""
+"""What `check` adds to a short Keras training and to two large ones, in time and in memory."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import contextlib
+import sys
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+
+import psutil
 
 from benchmarks.timing import Cost, Ratio, opmatrix, timed
 from opmatrix.stacks.catalog import stack_by_id
@@ -25,25 +30,69 @@ model.fit(tf.data.Dataset.from_tensors((images, labels)).repeat(), steps_per_epo
 for _ in range(steps):
     model(images)
 """
+LARGE = """
+import sys
+import numpy as np, tensorflow as tf
+layers, batch = tf.keras.layers, int(sys.argv[2])
+if sys.argv[1] == "resnet":
+    model = tf.keras.applications.ResNet50(weights=None, classes=10)
+else:
+    model = tf.keras.Sequential([
+        tf.keras.Input((224, 224, 3)), layers.Conv2D(32, 3, activation="relu"), layers.MaxPooling2D(),
+        layers.Conv2D(64, 3, activation="relu"), layers.GlobalAveragePooling2D(), layers.Dense(10, "softmax"),
+    ])
+model.compile("adam", "sparse_categorical_crossentropy")
+images = np.random.rand(batch, 224, 224, 3).astype("float32")
+model.fit(images, np.arange(batch) % 10, batch_size=batch, epochs=2, verbose=0)
+"""
 
 
 def training(stack: str, scratch: Path) -> Iterator[Ratio]:
-    script = scratch / "train.py"
-    script.write_text(TRAINING)
-
-    def checked(steps: int, *options: str) -> Cost:
-        return opmatrix("check", "--stack", stack, *options, script, str(steps))
-
+    short, large = scratch / "short.py", scratch / "large.py"
+    short.write_text(TRAINING)
+    large.write_text(LARGE)
     # Builds the stack and fetches Apple's wheels, which is done once.
-    checked(1)
+    opmatrix("check", "--stack", stack, short, "1")
+    yield from _against_plain_tensorflow("short training", stack, short, str(STEPS))
+    yield from _against_plain_tensorflow("224-pixel CNN", stack, large, "convolutions", "32")
+    yield from _against_plain_tensorflow("ResNet50", stack, large, "resnet", "8")
+    megabytes = (
+        opmatrix("check", "--stack", stack, short, str(n * STEPS)).peak_bytes / 2**20 for n in (10, 1)
+    )
+    yield Ratio("check's memory at ten times the steps", next(megabytes), next(megabytes), 1.05, unit="MB")
+
+
+def _against_plain_tensorflow(name: str, stack: str, *program: str | Path) -> Iterator[Ratio]:
     runtime = prepare(stack_by_id(stack))
-    without_stand_in = {
-        name: value for name, value in runtime.program_variables.items() if "STANDIN" not in name
-    }
-    plain = timed([runtime.python, script, str(STEPS)], without_stand_in)
-    simulated, emulated = checked(STEPS, "--no-emulate"), checked(STEPS)
-    yield Ratio("check --no-emulate / plain TensorFlow", simulated.seconds, plain.seconds, 2)
-    yield Ratio("check / plain TensorFlow", emulated.seconds, plain.seconds, 4)
-    longer = checked(10 * STEPS)
-    megabytes = longer.peak_bytes / 2**20, emulated.peak_bytes / 2**20
-    yield Ratio("check's memory at ten times the steps", *megabytes, 1.05, unit="MB")
+    variables = {key: value for key, value in runtime.program_variables.items() if "STANDIN" not in key}
+    check = [sys.executable, "-m", "opmatrix", "check", "--stack", stack]
+    plain = _with_all_processes([runtime.python, *program], variables)
+    simulated = _with_all_processes([*check, "--no-emulate", *program])
+    emulated = _with_all_processes([*check, *program])
+    yield Ratio(f"check --no-emulate, {name}", simulated.seconds, plain.seconds, 2)
+    yield Ratio(f"check, {name}", emulated.seconds, plain.seconds, 4)
+    yield Ratio(
+        f"check's memory, {name}", emulated.peak_bytes / 2**20, plain.peak_bytes / 2**20, 2, unit="MB"
+    )
+
+
+def _with_all_processes(command: Sequence[str | Path], variables: Mapping[str, str] | None = None) -> Cost:
+    """The emulator has a process of its own, so the memory is summed over all processes."""
+    finished, peak = threading.Event(), 0
+
+    def sample() -> None:
+        nonlocal peak
+        while not finished.wait(0.1):
+            with contextlib.suppress(psutil.Error):
+                peak = max(
+                    peak, sum(one.memory_info().rss for one in psutil.Process().children(recursive=True))
+                )
+
+    sampler = threading.Thread(target=sample, daemon=True)
+    sampler.start()
+    try:
+        cost = timed(command, variables)
+    finally:
+        finished.set()
+        sampler.join()
+    return Cost(cost.seconds, max(peak, cost.peak_bytes))

@@ -8,15 +8,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opmatrix.analysis.faults import Fault, all_faults
+from opmatrix.analysis.advice.upgrades import safe_upgrade
+from opmatrix.answers.install import choice_of, mac_arch
 from opmatrix.check.execution import Event
-from opmatrix.check.report import Failure
+from opmatrix.check.report import Failure, Used
+from opmatrix.faults.blame import faults_behind
+from opmatrix.faults.known import FAULTS
+from opmatrix.faults.record import Fault
 from opmatrix.model import Evidence, Reason, Result, Status
-from opmatrix.stacks.catalog import Stack
+from opmatrix.stacks.catalog import Stack, newest_stack, stack_by_id
 from opmatrix.store.reader import open_results
 from opmatrix.text import decode
 
 _USE_METALFIX = "Run `opmatrix fix` and add `import metalfix` to the program."
+_OF_ONE_KERNEL = (Reason.COLOCATION, Reason.NO_KERNEL)
+_RUNS = (Status.PASS, Status.FALLBACK)
 _ASKS_FOR_XLA = re.compile(r"[^#]*\b(jit_compile|experimental_compile)\s*=\s*True")
 
 
@@ -26,34 +32,38 @@ class Adviser:
     evidence: Evidence
     # The program imports metalfix already, or was checked with --fix.
     uses_metalfix: bool
-    # The run with metalfix ended without any error.
-    metalfix_finished: bool
+    used: Used
+    # The program was observed to its end.
+    saw_it_all: bool
 
-    def advised(self, failure: Failure, event: Event, metalfix_got_past: bool) -> Failure:
-        fault = next((fault for fault in all_faults() if fault.id == failure.fault), None)
+    def advised(
+        self, failure: Failure, event: Event, metalfix_got_past: bool, finished: bool = False
+    ) -> Failure:
+        """`finished`: with metalfix, the program or the failure's tests ended without any error."""
+        fault = next((fault for fault in FAULTS if fault.id == failure.fault), None)
         sentences = [
-            *self._tried_here(failure, metalfix_got_past),
+            *self._tried_here(failure, metalfix_got_past, finished),
             *(self._for_fault(fault) if fault else self._for_placement(failure, event, metalfix_got_past)),
+            *self._upgrade(failure, event, fault),
         ]
         return replace(failure, explanation=_explanation(failure, event, fault), advice=" ".join(sentences))
 
-    def _tried_here(self, failure: Failure, got_past: bool) -> Iterator[str]:
+    def _tried_here(self, failure: Failure, got_past: bool, finished: bool) -> Iterator[str]:
         if not got_past:
             return
         subject = "the test" if failure.tests else "this program"
-        outcome = "ran to its end" if self.metalfix_finished else "got past this"
+        outcome = "ran to its end" if finished else "got past this"
         yield f"{_USE_METALFIX} With it, {subject} {outcome} ({self._limit(self.evidence)})."
 
     def _for_fault(self, fault: Fault) -> Iterator[str]:
         mended = (
             result
-            for probe in fault.probes
-            for result in _stored(probe, self.stack)
-            if fault.explains(result) and result.outcome.metalfix and result.outcome.metalfix.ran
+            for result in _stored(fault.probe, self.stack)
+            if fault in faults_behind(result) and result.outcome.metalfix and result.outcome.metalfix.ran
         )
-        if not self.uses_metalfix and self.evidence != Evidence.MEASURED and (result := next(mended, None)):
+        if not self.uses_metalfix and (result := next(mended, None)):
             basis = self._limit(result.setting.evidence)
-            yield f"{_USE_METALFIX} With it, the probe {result.case.probe} gives the CPU's values ({basis})."
+            yield f"{_USE_METALFIX} With it, this fault's own program gives the CPU's values ({basis})."
             yield f"Or: {fault.remedy}"
         else:
             yield fault.remedy
@@ -65,6 +75,32 @@ class Adviser:
             yield direct
         elif failure.op and not got_past and _stored(f"ops/{failure.op}", self.stack):
             yield f"For workarounds that ran on other programs, see `opmatrix query {failure.op}`."
+
+    def _upgrade(self, failure: Failure, event: Event, fault: Fault | None) -> Iterator[str]:
+        """Only to a stack where this failure is gone, and where nothing that the program uses is at fault."""
+        is_plain = failure.op and failure.reason in _OF_ONE_KERNEL and not event.get("is_rewritten")
+        # A program that stopped early may use anything.
+        if not (fault or is_plain) or not self.saw_it_all or not (later := self._safe_stack):
+            return
+        there = [one for one in _stored(f"ops/{failure.op}", later) if one.case.dtype == failure.dtype]
+        statuses = {one.outcome.status for one in there}
+        runs = Status.FAIL not in statuses and not statuses.isdisjoint(_RUNS)
+        if later.metal in fault.unaffected if fault else runs:
+            command = choice_of(later, None, mac_arch(None)).command
+            yield f"Or upgrade to stack {later.id}, which has no known fault for this program: `{command}`."
+
+    @functools.cached_property
+    def _safe_stack(self) -> Stack | None:
+        if self.stack == newest_stack():
+            return None
+        used = self.used
+        probes = [
+            *(f"layers/{one}" for one in used.layers),
+            *(f"optimizers/{one}" for one in used.optimizers),
+        ]
+        with open_results(None) as results:
+            found = safe_upgrade(results, self.stack.id, probes, used.ops, arch=mac_arch(None))
+        return stack_by_id(found) if found else None
 
     def _direct_call(self, failure: Failure) -> str | None:
         """An op that the program calls itself is placed before the rewrite, and so falls back."""
@@ -107,7 +143,11 @@ def _explanation(failure: Failure, event: Event, fault: Fault | None) -> str:
     if fault:
         return f"{fault.title}. {fault.cause}"
     if failure.reason == Reason.WRONG_RESULT:
-        return f"Apple's {op} gives other values than the CPU's kernel."
+        return f"On the GPU, {op} gives other values than on the CPU, from the same inputs."
+    if failure.reason == Reason.CRASH and event.get("was_running"):
+        return f"The process died while {failure.op or 'a traced function'} was running."
+    if failure.reason == Reason.UNSOUND:
+        return f"Apple's {op} does something unsound, and only a Mac can tell what follows."
     if failure.reason == Reason.REJECTED:
         return f"Apple's {op} refuses an input that the CPU's kernel takes."
     if failure.reason == Reason.CRASH:

@@ -8,24 +8,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from opmatrix.analysis.faults import all_faults, fault_behind
 from opmatrix.check.execution import Event, Execution
-from opmatrix.check.fallbacks import anchor_of, owner_of
+from opmatrix.check.fallbacks import place_of
 from opmatrix.check.report import Failure, Raised
+from opmatrix.faults.blame import fault_behind
+from opmatrix.faults.known import FAULTS
 from opmatrix.harness.process.evidence import STAND_IN_MARKER
 from opmatrix.model import PLACEMENT_REASONS, Evidence, Outcome, Reason, Status
-from opmatrix.worker.observe.emulator import GRAPH_PASS, EventKind
+from opmatrix.worker.observe.emulator import GRAPH_PASS
 from opmatrix.worker.program.endings import Ended
 from opmatrix.worker.program.journal import Told
-
-REWRITE = "rewrite"
 
 # What a CPU kernel says of work that only a GPU kernel does. Its other errors are the program's own.
 _BEYOND_THE_STAND_IN = re.compile(
     r"Unimplemented|NotFound|NCHW|NHWC|NCDHW|NDHWC|on (?:the )?CPU|CPU (?:impl|kernel)|[Dd]ilat|[Gg]rouped"
     r"|is not in \[|out of range"
 )
-_ORIGIN = ("op", "dtype", "where", "owner", "anchor", "is_rewritten", "called")
+_ORIGIN = ("op", "dtype", "where", "owner", "anchor", "function", "is_rewritten", "called")
 
 
 class Errors:
@@ -40,7 +39,11 @@ class Errors:
             self._recognised(_made_elsewhere(event, first_made.get(event["message"])))
             for event in execution.told(Told.RAISED)
         ]
-        if not raised and execution.ending.kind == "exit" and not execution.succeeded:
+        if (
+            not raised
+            and execution.ending.kind == "exit"
+            and not (execution.succeeded or execution.was_interrupted)
+        ):
             # A test runner that we do not know catches errors, and then chooses its own exit status.
             raised = [event for event in created if self._is_metals(event) or self._is_beyond(event)]
         self.metal = [event for event in raised if self._is_metals(event)]
@@ -55,7 +58,7 @@ class Errors:
     def _recognised(self, event: Event) -> Event:
         """On a Mac, only its words tell a kernel's refusal from the program's own mistake."""
         if self._evidence == Evidence.MEASURED and event["reason"] == Reason.REJECTED:
-            for fault in all_faults():
+            for fault in FAULTS:
                 if fault.message and fault.message in event["message"]:
                     return {**event, "op": fault.kernel}
         return event
@@ -83,7 +86,7 @@ class Errors:
         )
         ran_tests = any(event["ended"] == Ended.TEST for event in self._execution.told(Told.RAISED))
         finished = self._execution.succeeded or (ran_tests and self._execution.ending.returncode == 1)
-        return ended_early or not finished
+        return ended_early or not finished or self._execution.was_interrupted
 
 
 def _made_elsewhere(event: Event, first: Event | None) -> Event:
@@ -92,18 +95,9 @@ def _made_elsewhere(event: Event, first: Event | None) -> Event:
     return {**event, **{key: first[key] for key in _ORIGIN}}
 
 
-def emulators_findings(execution: Execution) -> list[Event]:
-    """With their origins, unless the process ended before it could add one."""
-    located = execution.told(Told.FINDING)
-    known = {(event["pid"], event["op"], event["node"]) for event in located}
-    found = (event for event in execution.emulated if event["event"] == EventKind.FINDING)
-    rest = [event for event in found if (event["pid"], event["op"], event["node"]) not in known]
-    return [{**event, "evidence": Evidence.EMULATED} for event in (*located, *rest)]
-
-
-def further_failures(retry: Execution, known: Sequence[Event]) -> list[Event]:
-    """What metalfix had to mend after the first run had stopped."""
-    mends = [mend for mend in retry.told(Told.MENDED) if not mend["precaution"]]
+def prevented_failures(execution: Execution, known: Sequence[Event]) -> list[Event]:
+    """What would have stopped the program, had `check` not switched metalfix on."""
+    mends = [mend for mend in execution.told(Told.MENDED) if mend["is_ours"] and not mend["precaution"]]
     found: list[Event] = []
     # Hidden XLA takes a mend for the function, one for its op, and more for their gradients.
     for mend in sorted(mends, key=lambda mend: (not mend["op"], "Backprop" in (mend["op"] or ""))):
@@ -119,12 +113,6 @@ def _repeats(mend: Event, other: Event) -> bool:
     return is_same_failure(mend, other) and mend["owner"] in (None, other["owner"])
 
 
-def unconfirmed_rewrites(retry: Execution, known: Sequence[Event]) -> list[Event]:
-    """metalfix prevents rewrites that might fail. Only a run without that mend shows whether they do."""
-    rewrites = (mend for mend in retry.told(Told.MENDED) if mend["mend"] == REWRITE)
-    return [mend for mend in rewrites if not any(is_same_failure(mend, other) for other in known)]
-
-
 def is_same_failure(one: Event, other: Event) -> bool:
     same_op = one["op"] and one["op"] == other["op"]
     both_xla = one["reason"] == other["reason"] == Reason.XLA
@@ -136,7 +124,7 @@ def distinct_failures(events: Iterable[Event], evidence: Evidence, metal: str) -
     found: dict[tuple[Any, ...], tuple[Failure, Event]] = {}
     for event in events:
         failure = _failure(event, evidence, metal)
-        key = (failure.reason, failure.op, failure.dtype, failure.where, failure.owner)
+        key = (failure.reason, failure.op, failure.dtype, failure.where, failure.owner, failure.fault)
         first, first_event = found.get(key, (failure, event))
         found[key] = replace(first, tests=tuple(dict.fromkeys(first.tests + failure.tests))), first_event
     return list(found.values())
@@ -144,20 +132,18 @@ def distinct_failures(events: Iterable[Event], evidence: Evidence, metal: str) -
 
 def _failure(event: Event, evidence: Evidence, metal: str) -> Failure:
     proof = Outcome.from_json({"status": Status.FAIL, "proof": event.get("proof", ())}).proof
-    fault = fault_behind(event["op"], event["reason"], event["message"], proof, metal)
+    named = next((fault for fault in FAULTS if fault.id == event.get("fault")), None)
+    fault = named or fault_behind(event["op"], event["reason"], event["message"], proof, metal)
     return Failure(
-        None if event["op"] == GRAPH_PASS else event["op"],
-        event["dtype"],
-        event.get("where"),
-        owner_of(event),
-        anchor_of(event),
-        Reason(event["reason"]),
+        **{**place_of(event), "op": None if event["op"] == GRAPH_PASS else event["op"]},
+        reason=Reason(event["reason"]),
         evidence=event.get("evidence", evidence),
         tests=_tests(event),
         message=event["message"],
         fault=fault.id if fault else None,
         reports=fault.reports if fault else (),
         proof=proof,
+        was_seen=event.get("was_seen", True),
     )
 
 

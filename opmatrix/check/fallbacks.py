@@ -5,21 +5,30 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from opmatrix.check.execution import Event, Execution
 from opmatrix.check.report import Fallback
 from opmatrix.model import Reason
 from opmatrix.worker.program.journal import Told
 
-_WHOLE_PROGRAM = "the program"
+WHOLE_PROGRAM = "the program"
 
 
 def owner_of(event: Event) -> str:
-    return str(event.get("owner") or event.get("where") or _WHOLE_PROGRAM)
+    return str(event.get("owner") or event.get("where") or WHOLE_PROGRAM)
 
 
-def anchor_of(event: Event) -> str:
-    return str(event.get("anchor") or _WHOLE_PROGRAM)
+def place_of(event: Event) -> dict[str, Any]:
+    """The fields of an OwnedUse that say what it is and where."""
+    return {
+        "op": event["op"],
+        "dtype": event["dtype"],
+        "where": event.get("where"),
+        "owner": owner_of(event),
+        "anchor": event.get("anchor") or event.get("function") or WHOLE_PROGRAM,
+        "function": event.get("function"),
+    }
 
 
 def find_fallbacks(executions: Sequence[Execution]) -> tuple[Fallback, ...]:
@@ -41,11 +50,5 @@ def find_fallbacks(executions: Sequence[Execution]) -> tuple[Fallback, ...]:
 
 def _fallback(event: Event) -> Fallback:
     return Fallback(
-        event["op"],
-        event["dtype"],
-        event["where"],
-        owner_of(event),
-        anchor_of(event),
-        Reason(event["reason"]),
-        runs_in_float32=event["runs_in_float32"],
+        **place_of(event), reason=Reason(event["reason"]), runs_in_float32=event["runs_in_float32"]
     )

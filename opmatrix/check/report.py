@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from opmatrix.analysis.known_issues import KnownIssue
@@ -16,6 +17,8 @@ class NotObserved(Word):
     NO_OPS = "no-ops"
     GPU_HIDDEN = "gpu-hidden"
     UNOBSERVED = "unobserved"
+    UNCHECKED = "unchecked"
+    INTERRUPTED = "interrupted"
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,11 @@ class OpUse:
 class OwnedUse(OpUse):
     # The layer, loss, metric or optimizer that the op belongs to, or else its line.
     owner: str
-    # The owner as a baseline names it: without a line number, or the number that Keras adds to a name.
+    # The owner without the number that Keras adds to a name, or else the function.
     anchor: str
-    reason: Reason
+    reason: Reason | NotObserved
+    # The function that holds the line, as path:name.
+    function: str | None = None
     # Whether the baseline lists it.
     accepted: bool = False
 
@@ -58,6 +63,17 @@ class Failure(OwnedUse):
     fault: str | None = None
     reports: tuple[str, ...] = ()
     proof: tuple[KernelTrace, ...] = ()
+    # False if only the fault's trigger was met, so that the failure can come with other data.
+    was_seen: bool = True
+    # The path of a standalone script that shows it.
+    script: str | None = None
+
+
+@dataclass(frozen=True)
+class Unchecked(OwnedUse):
+    """Work on the GPU whose values could not be compared with the CPU's."""
+
+    message: str = ""
 
 
 @dataclass(frozen=True)
@@ -80,6 +96,8 @@ class Mended:
     dtype: str | None
     where: str | None
     owner: str
+    # The bytes that each use of it copies between the devices.
+    copied: int = 0
 
 
 @dataclass(frozen=True)
@@ -90,8 +108,25 @@ class Emulation:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """A model's outputs and gradients against the CPU's; `difference` is None if they agree."""
+class Compared:
+    """How many distinct ops, and how many launches of them, were compared with the CPU."""
+
+    ops: int
+    launches: int
+
+
+@dataclass(frozen=True)
+class Used:
+    """The classes of Keras that were found at work, and the ops that worked on data or failed."""
+
+    layers: tuple[str, ...] = ()
+    optimizers: tuple[str, ...] = ()
+    ops: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ModelComparison:
+    """A model's step on both devices; `difference` is None if the values agree."""
 
     difference: str | None
     gpu_step_ms: float
@@ -119,19 +154,25 @@ class CheckReport:
     # The error text, or how the program ended.
     message: str
     warnings: tuple[str, ...]
-    comparison: Comparison | None
+    comparison: ModelComparison | None
     exceptions: tuple[Raised, ...] = ()
     mended: tuple[Mended, ...] = ()
     emulation: Emulation | None = None
     baseline: BaselineChanges | None = None
     # Whether the program was observed to its end, if need be with the help of metalfix.
     complete: bool = False
+    # None if nothing could show wrong values, as in a plain simulation.
+    compared: Compared | None = None
+    unchecked: tuple[Unchecked, ...] = ()
+    used: Used = dataclasses.field(default_factory=Used)
+    # As the program really imported them.
+    versions: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def as_json(self) -> dict[str, object]:
         return {
             **dataclasses.asdict(dataclasses.replace(self, known_issues=())),
             "stack": self.stack.id,
             "metal": self.stack.metal,
-            "tensorflow": self.stack.tensorflow,
+            "tensorflow": self.versions.get("tensorflow", self.stack.tensorflow),
             "known_issues": [issue.as_json() for issue in self.known_issues],
         }

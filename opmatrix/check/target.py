@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from opmatrix.check.notebook import Notebook, read_notebook
+from opmatrix.check.notebook import read_notebook
 from opmatrix.errors import InputError
 
 _MODEL_SUFFIXES = (".keras", ".h5", ".hdf5")
@@ -25,7 +26,7 @@ _RUN_NOTEBOOK = "from opmatrix.worker.program.notebook import run_notebook; run_
 class Target:
     kind: Literal["script", "module", "model", "notebook"]
     name: str
-    notebook: Notebook = field(default_factory=Notebook)
+    notebook: Mapping[int, str] = field(default_factory=dict)
 
     def python_arguments(self) -> list[str]:
         """A script or a module is started by Python itself, exactly as it would be without `check`."""
@@ -35,6 +36,12 @@ class Target:
             return ["-m", self.name]
         return ["-c", _RUN_MODEL if self.kind == "model" else _RUN_NOTEBOOK, self.name]
 
+    def tools(self) -> list[str]:
+        """The packages that run it. With pip, a notebook's `%pip install` is for this run only."""
+        if self.kind == "notebook":
+            return ["ipython", "pip"]
+        return ["pytest"] * ((self.kind, self.name) == ("module", "pytest"))
+
     def working_folder(self) -> Path:
         """Jupyter runs a notebook in its own folder."""
         return Path(self.name).absolute().parent if self.kind == "notebook" else Path.cwd()
@@ -42,7 +49,7 @@ class Target:
     def cells(self) -> list[tuple[str, str]]:
         """Each cell of a notebook, under the file name that findings give it."""
         path = os.path.abspath(self.name)
-        return [(f"{path}:cell {number}", code) for number, code in self.notebook.cells.items()]
+        return [(f"{path}:cell {number}", code) for number, code in self.notebook.items()]
 
 
 def identify(typed: str | Path | None, module: str | None) -> Target:

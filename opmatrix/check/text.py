@@ -17,14 +17,21 @@ _MOST_ROWS = 10
 _MOST_NAMES = 5
 # So many fallbacks that a change of dtype would end are stated as one cause.
 _COMMON_CAUSE = 5
+_TITLES = {
+    "tensorflow-metal": "tensorflow-metal", "tensorflow": "TensorFlow", "keras": "Keras",
+    "tf-keras": "tf-keras", "python": "Python",
+}  # fmt: skip
+# A mend that copies less than this costs about as much as any other op.
+_COSTLY_BYTES = 2**20
 _ENDED = {"thread": "A thread died", "task": "A child process died"}
 
 Item = TypeVar("Item")
 
 
 def report_lines(report: CheckReport) -> Iterator[str]:
-    stack = report.stack
-    yield f"tensorflow-metal {stack.metal}, TensorFlow {stack.tensorflow}, Keras {stack.keras}"
+    yield ", ".join(
+        f"{title} {report.versions[name]}" for name, title in _TITLES.items() if name in report.versions
+    )
     yield headline(report)
     failures = [failure for failure in report.failures if not failure.accepted]
     if report.status in (Status.FAIL, Status.ERROR) and not failures and report.reason != Reason.EXCEPTION:
@@ -34,6 +41,7 @@ def report_lines(report: CheckReport) -> Iterator[str]:
         *map(_exception, report.exceptions[:_MOST_ROWS]),
         _more(report.exceptions, _MOST_ROWS, "exceptions"),
         _ending(report) if report.reason == Reason.EXCEPTION and not report.exceptions else (),
+        _unchecked(report),
         _fallbacks(report),
         _mended(report.mended),
         _values(report),
@@ -53,12 +61,13 @@ def headline(report: CheckReport) -> str:
         kinds = [f"{one.reason} ({one.evidence})" for one in report.failures if not one.accepted]
         kinds += [f"{Reason.EXCEPTION} ({report.evidence})"] * bool(kinds and report.exceptions)
         return f"FAILS: {', '.join(dict.fromkeys(kinds)) or f'{report.reason} ({report.evidence})'}"
-    checked = report.comparison or report.emulation
-    basis = report.evidence if checked else f"{report.evidence}; values not checked"
+    basis = report.evidence if report.compared else f"{report.evidence}; values not checked"
     if report.baseline and report.baseline.new:
         return f"RUNS, with fallbacks that the baseline does not list ({basis})"
     if report.failures:
         return f"RUNS, with accepted faults of Apple's code ({basis})"
+    if report.unchecked:
+        return f"RUNS, with accepted ops whose values were not compared ({basis})"
     if report.status == Status.FALLBACK:
         return f"RUNS, partly on the CPU ({basis})"
     return f"RUNS, placed on GPU ({basis})" if report.gpu_ops else f"RUNS, with no work on the GPU ({basis})"
@@ -71,14 +80,22 @@ def _ending(report: CheckReport) -> Iterator[str]:
 
 
 def _cause(failures: Sequence[Failure]) -> Iterator[str]:
-    first = failures[0]
+    first = next((failure for failure in failures if failure.was_seen), failures[0])
     yield f"{first.reason}: {op_name(first)} ({first.evidence})"
     yield from _wrapped(first.explanation, "  ")
-    if first.evidence == Evidence.EMULATED:
-        yield from _wrapped(first.message, "  ")
+    if first.reason == Reason.WRONG_RESULT and first.was_seen:
+        yield from _wrapped(f"The values differed in this run: {first.message}", "  ")
+    elif first.reason == Reason.WRONG_RESULT:
+        yield "  The values were not seen to differ in this run. They can with other data."
+    elif not first.was_seen:
+        yield "  The program meets the trigger of this known fault."
+    elif first.evidence == Evidence.EMULATED:
+        yield from _wrapped(first.message[:1].upper() + first.message[1:], "  ")
     for failure in failures[:_MOST_ROWS]:
         yield f"    {place(failure)}" + (f", in {_listed(failure.tests, 3)}" if failure.tests else "")
     yield from _more(failures, _MOST_ROWS, "places", "    ")
+    if first.script:
+        yield f"  A script that shows it: {first.script}"
     if first.advice:
         yield from _wrapped(f"Remedy: {first.advice}", "  ")
     yield from (f"  Also seen on a Mac: {url}" for url in first.reports)
@@ -93,6 +110,18 @@ def _exception(raised: Raised) -> Iterator[str]:
         yield f"    at {raised.where}"
     if raised.message.startswith("ModuleNotFoundError"):
         yield "  The stack holds only TensorFlow. Add packages with --with or --with-requirements."
+
+
+def _unchecked(report: CheckReport) -> Iterator[str]:
+    groups = _grouped(
+        (one for one in report.unchecked if not one.accepted), lambda one: (one.op, one.message)
+    )
+    if groups:
+        yield "Not compared with the CPU, so these may be wrong (a baseline can accept them):"
+    for group in groups[:_MOST_ROWS]:
+        yield from _wrapped(f"{op_name(group[0])}: {group[0].message}", "  ")
+        yield f"    {_listed(map(place, group), 3)}"
+    yield from _more(groups, _MOST_ROWS, "ops", "  ")
 
 
 def _fallbacks(report: CheckReport) -> Iterator[str]:
@@ -134,30 +163,39 @@ def _common_cause(fallbacks: Sequence[Fallback], is_all: bool) -> str:
 def _mended(mends: Sequence[Mended]) -> Iterator[str]:
     if mends:
         yield "metalfix mended:"
-        yield from (f"  {one.kind:<15}{op_name(one):<36} {place(one)}" for one in mends[: 3 * _MOST_ROWS])
+        for one in mends[: 3 * _MOST_ROWS]:
+            yield f"  {one.kind:<15}{op_name(one) if one.op or one.kind == 'xla' else '':<36} {place(one)}"
+            if one.copied >= _COSTLY_BYTES:
+                yield f"{'':<17}It copies {one.copied / 2**20:.0f} MB between the GPU and the CPU each time."
         yield from _more(mends, 3 * _MOST_ROWS, "mends", "  ")
 
 
 def _values(report: CheckReport) -> Iterator[str]:
+    if compared := report.compared:
+        counts = (
+            f"{_counted(compared.launches, 'launch', 'launches')} of {_counted(compared.ops, 'op', 'ops')}"
+        )
+        differed = any(one.reason == Reason.WRONG_RESULT and one.was_seen for one in report.failures)
+        basis = "emulated; Metal itself not run" if report.emulation else report.evidence
+        outcome = "" if differed or not compared.launches else ", and none differed"
+        yield f"Compared with the CPU: {counts}{outcome} ({basis})."
+    if any(one.proof and one.reason != Reason.UNSOUND and not one.accepted for one in report.failures):
+        yield "The program was given the CPU's values, so its own output may not show these faults."
     if comparison := report.comparison:
-        yield f"Outputs and gradients {'differ from' if comparison.difference else 'agree with'} the CPU's."
         yield f"One step: {comparison.gpu_step_ms:g} ms on the GPU, {comparison.cpu_step_ms:g} ms on the CPU."
-    if not report.emulation or not (report.gpu_ops or report.failures):
-        return
-    unchecked = _listed(report.emulation.unchecked)
-    if report.status in (Status.PASS, Status.FALLBACK) and not report.failures and not unchecked:
-        yield "Apple's code gives the CPU's values (emulated; Metal itself not run)."
-    if any(one.evidence == Evidence.EMULATED and not one.accepted for one in report.failures):
-        yield "The program was given the CPU's values, so its own output does not show these faults."
-    if unchecked:
-        yield from _wrapped(f"The emulator could not finish {unchecked}, so those values were not checked.")
+
+
+def _counted(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
 
 
 def _baseline(report: CheckReport) -> Iterator[str]:
     faults = sum(failure.accepted for failure in report.failures)
     fallbacks = sum(fallback.accepted for fallback in report.fallbacks)
-    if faults or fallbacks:
-        yield f"Accepted by the baseline: fallbacks {fallbacks}, faults of Apple's code {faults}."
+    unchecked = sum(one.accepted for one in report.unchecked)
+    if faults or fallbacks or unchecked:
+        counts = f"fallbacks {fallbacks}, faults of Apple's code {faults}, unchecked ops {unchecked}"
+        yield f"Accepted by the baseline: {counts}."
     if report.baseline and report.baseline.gone:
         yield "No longer found, so these lines can leave the baseline:"
         yield from (f"  {line}" for line in report.baseline.gone)

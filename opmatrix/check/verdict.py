@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from opmatrix.analysis.faults import all_faults
 from opmatrix.analysis.known_issues import KnownIssue, all_issues
 from opmatrix.check.advice import Adviser
 from opmatrix.check.baseline import Entry, mark_accepted
@@ -14,22 +13,32 @@ from opmatrix.check.failures import (
     Errors,
     distinct_exceptions,
     distinct_failures,
-    emulators_findings,
-    further_failures,
     is_same_failure,
+    prevented_failures,
 )
-from opmatrix.check.fallbacks import find_fallbacks, owner_of
-from opmatrix.check.report import CheckReport, Comparison, Emulation, Failure, Mended, NotObserved
+from opmatrix.check.fallbacks import WHOLE_PROGRAM, find_fallbacks, owner_of
+from opmatrix.check.report import (
+    CheckReport,
+    Emulation,
+    Failure,
+    Mended,
+    ModelComparison,
+    NotObserved,
+    Unchecked,
+    Used,
+)
+from opmatrix.check.sources import Sources
+from opmatrix.check.values import Values
+from opmatrix.faults.known import FAULTS
 from opmatrix.harness.process.evidence import Provenance
-from opmatrix.model import Reason, Status
+from opmatrix.model import Evidence, Reason, Status
 from opmatrix.stacks.catalog import Stack
-from opmatrix.worker.observe.emulator import GRAPH_PASS, EventKind
+from opmatrix.worker.observe.emulator import EventKind
 from opmatrix.worker.program.journal import Told
 
 Verdict = tuple[Status, "Reason | NotObserved | None", str]
+Found = list[tuple[Failure, Event]]
 
-# metalfix mends these only after the live kernel has shown the fault. Here the program gets the CPU's values.
-_MENDED_OUT_OF_SIGHT = ("lstm-swaps-state-gradients", "seeded-random-repeats")
 _REASON_OF_ENDING = {"exit": Reason.EXCEPTION, "output": Reason.TIMEOUT}
 
 
@@ -39,11 +48,13 @@ class Observed:
     provenance: Provenance
     # The SHA-256 of the binary that the emulator was to load, if it was used.
     plugin_hash: str | None
+    sources: Sources
+    # It was checked with --fix.
+    fix: bool
     first: Execution
-    # The run with metalfix that went on past the first failure.
+    # With --rerun, the run that went on past the first failure.
     retry: Execution | None = None
-    # The same, but with graph rewrites left to happen.
-    with_rewrites: Execution | None = None
+    why_not_emulated: str = ""
 
     @property
     def executions(self) -> list[Execution]:
@@ -53,20 +64,27 @@ class Observed:
         return [event for execution in self.executions for event in execution.told(kind)]
 
 
-def conclude(observed: Observed, accepted: Collection[Entry] | None, warnings: Sequence[str]) -> CheckReport:
-    evidence = observed.provenance.kind
+def conclude(
+    observed: Observed,
+    accepted: Collection[Entry] | None,
+    warnings: Sequence[str] = (),
+    scripts_for: Callable[[Found], Sequence[str | None]] = lambda found: [None] * len(found),
+) -> CheckReport:
+    evidence, emulation = observed.provenance.kind, _emulation(observed)
     errors = Errors(observed.first, evidence)
     later = Errors(observed.retry, evidence) if observed.retry else None
-    emulation = _emulation(observed)
-    failures = list(_failures(observed, errors, later))
-    if observed.first.told(Told.METALFIX):
-        unseen = [one for one in failures if one.fault in _MENDED_OUT_OF_SIGHT]
-        failures = [one for one in failures if one not in unseen]
-        notes = (
-            f"metalfix has a mend for {one.fault} in {one.op}, which check cannot try." for one in unseen
-        )
-        warnings = [*dict.fromkeys(notes), *warnings]
-    compared = observed.first.told(Told.COMPARISON)
+    values = Values(
+        observed.executions,
+        observed.sources,
+        Evidence.EMULATED if emulation else evidence,
+        observed.stack.metal,
+    )
+    found = [*_stops(observed, errors, later), *values.failures()]
+    used = _used(observed, found)
+    failures = [
+        replace(failure, script=script)
+        for failure, script in zip(_advised(found, observed, later or errors, used), scripts_for(found))
+    ]
     report = CheckReport(
         status=Status.PASS,
         reason=None,
@@ -77,40 +95,90 @@ def conclude(observed: Observed, accepted: Collection[Entry] | None, warnings: S
         known_issues=_triggered_reports(observed, emulation),
         gpu_ops=tuple(sorted({op for work in observed.told(Told.WORK) for op in work["gpu_ops"]})),
         message="",
-        warnings=(*_warnings(observed, errors, later), *warnings),
-        comparison=next(
-            (Comparison(one["difference"], one["gpu_step_ms"], one["cpu_step_ms"]) for one in compared), None
-        ),
+        warnings=(*_warnings(observed, errors, later), *values.warnings(), *warnings),
+        comparison=_model_comparison(observed, failures),
         exceptions=distinct_exceptions(errors.own),
         mended=_mended(observed.first),
         emulation=emulation,
+        compared=values.compared() if emulation or not observed.plugin_hash else None,
+        unchecked=(*mark_accepted(values.unchecked(), accepted), *_without_the_emulator(observed, emulation)),
+        used=used,
+        versions=_versions(observed),
     )
     status, reason, message = _verdict(report, observed.first, errors)
-    complete = status != Status.ERROR and not (later or errors).stopped_the_program
+    is_observed = status != Status.ERROR or (reason == NotObserved.UNCHECKED and report.compared is not None)
+    complete = is_observed and not (later or errors).stopped_the_program
     return replace(report, status=status, reason=reason, message=message, complete=complete)
 
 
-def _failures(observed: Observed, errors: Errors, later: Errors | None) -> Iterator[Failure]:
-    events = list(errors.metal)
-    unmended = later.metal if later else []
-    if observed.retry:
-        events += further_failures(observed.retry, [*events, *unmended])
-        events += [new for new in unmended if not any(is_same_failure(new, old) for old in errors.metal)]
-    if observed.with_rewrites:
-        failed = Errors(observed.with_rewrites, observed.provenance.kind).metal
-        events += [new for new in failed if not any(is_same_failure(new, old) for old in events)]
-    mends = observed.retry.told(Told.MENDED) if observed.retry else []
-    finished = bool(later and not (later.stopped_the_program or later.metal or later.own))
-    adviser = Adviser(
-        observed.stack, observed.provenance.kind, bool(observed.first.told(Told.METALFIX)), finished
-    )
-    for failure, event in distinct_failures(events, observed.provenance.kind, observed.stack.metal):
-        recurs = any(is_same_failure(event, other) for other in unmended)
-        was_mended = finished or any(is_same_failure(event, mend) for mend in mends)
-        yield adviser.advised(failure, event, metalfix_got_past=was_mended and not recurs)
-    findings = (event for execution in observed.executions for event in emulators_findings(execution))
-    for failure, event in distinct_failures(findings, observed.provenance.kind, observed.stack.metal):
-        yield adviser.advised(failure, event, metalfix_got_past=False)
+def _stops(observed: Observed, errors: Errors, later: Errors | None) -> Found:
+    """What ended the program, or would have without the help of metalfix."""
+    raised = list(errors.metal)
+    raised += [
+        new for new in (later.metal if later else ()) if not any(is_same_failure(new, old) for old in raised)
+    ]
+    prevented = prevented_failures(observed.executions[-1], raised)
+    deaths = [one.death for one in observed.executions if one.death and not one.death.get("is_twins")]
+    events = [*raised, *prevented] if later else [*prevented, *raised]
+    return distinct_failures([*events, *deaths], observed.provenance.kind, observed.stack.metal)
+
+
+def _advised(found: Found, observed: Observed, last: Errors, used: Used) -> Iterator[Failure]:
+    """`last` are the errors of the run that went furthest."""
+    mends = [mend for mend in observed.executions[-1].told(Told.MENDED) if mend["is_ours"]]
+    uses_metalfix = observed.fix or bool(observed.first.told(Told.METALFIX))
+    saw_it_all = not last.stopped_the_program
+    adviser = Adviser(observed.stack, observed.provenance.kind, uses_metalfix, used, saw_it_all)
+    for failure, event in found:
+        errors = [
+            one for one in (*last.metal, *last.own) if not failure.tests or one.get("test") in failure.tests
+        ]
+        finished = bool(mends) and saw_it_all and not errors
+        was_mended = any(is_same_failure(event, mend) for mend in mends) or (finished and "ended" in event)
+        recurs = any(is_same_failure(event, other) for other in last.metal)
+        yield adviser.advised(failure, event, was_mended and not (recurs or uses_metalfix), finished)
+
+
+def _used(observed: Observed, found: Found) -> Used:
+    def classes(role: str) -> tuple[str, ...]:
+        return tuple(sorted({event["name"] for event in observed.told(Told.USED) if event["role"] == role}))
+
+    works = observed.told(Told.WORK)
+    ops = {op for work in works for op in (*work["gpu_ops"], *(one["op"] for one in work["fallbacks"]))}
+    ops.update(failure.op for failure, _ in found if failure.op)
+    return Used(classes("layer"), classes("optimizer"), tuple(sorted(ops)))
+
+
+def _versions(observed: Observed) -> dict[str, str]:
+    """The evidence has shown that the plugin is this release."""
+    versions = {"tensorflow-metal": observed.stack.metal}
+    for hello in observed.first.told(Told.READY)[:1]:
+        versions["python"] = hello["packages"]["python"]
+        for event in observed.first.told(Told.IMPORTED):
+            name = event["name"].replace("_", "-")
+            versions.setdefault(name, event["version"] or hello["packages"].get(name, "of unknown version"))
+    return versions
+
+
+def _model_comparison(observed: Observed, failures: Sequence[Failure]) -> ModelComparison | None:
+    differences = (one.message for one in failures if one.reason == Reason.WRONG_RESULT and one.was_seen)
+    for times in observed.first.told(Told.STEP_TIMES):
+        return ModelComparison(next(differences, None), times["gpu_step_ms"], times["cpu_step_ms"])
+    return None
+
+
+def _without_the_emulator(observed: Observed, emulation: Emulation | None) -> list[Unchecked]:
+    """No baseline accepts this, since the machine is at fault."""
+    has_failed = observed.plugin_hash and not emulation
+    if not (observed.why_not_emulated or has_failed) or not observed.first.told(Told.RAN):
+        return []
+    why = observed.why_not_emulated or "the emulator did not start"
+    message = f"Apple's code was not run: {why}. --no-emulate checks placement alone."
+    return [
+        Unchecked(
+            "every op", None, None, WHOLE_PROGRAM, WHOLE_PROGRAM, NotObserved.UNCHECKED, message=message
+        )
+    ]
 
 
 def _verdict(report: CheckReport, first: Execution, errors: Errors) -> Verdict:
@@ -120,6 +188,18 @@ def _verdict(report: CheckReport, first: Execution, errors: Errors) -> Verdict:
         return Status.ERROR, Reason.ENVIRONMENT, described
     if failure := next((failure for failure in report.failures if not failure.accepted), None):
         return Status.FAIL, failure.reason, failure.message or failure.explanation
+    if first.was_interrupted and not report.exceptions:
+        return (
+            Status.ERROR,
+            NotObserved.INTERRUPTED,
+            "The program was interrupted. This is what was seen until then.",
+        )
+    if first.death and first.death.get("is_twins"):
+        return (
+            Status.ERROR,
+            Reason.ENVIRONMENT,
+            f"{described} The twin was at work; --no-compare-cpu leaves it out.",
+        )
     if ending.kind != "exit":
         return Status.FAIL, _REASON_OF_ENDING.get(ending.kind) or Reason(ending.kind), described
     if report.exceptions:
@@ -133,10 +213,14 @@ def _verdict(report: CheckReport, first: Execution, errors: Errors) -> Verdict:
         return Status.ERROR, Reason.STAND_IN, errors.beyond_the_stand_in[0]["message"]
     if not first.succeeded:
         return Status.FAIL, Reason.EXCEPTION, described
-    if report.comparison and report.comparison.difference:
-        return Status.FAIL, Reason.WRONG_RESULT, report.comparison.difference
     if unseen := _not_observed(first):
         return Status.ERROR, *unseen
+    if not all(one.accepted for one in report.unchecked):
+        return (
+            Status.ERROR,
+            NotObserved.UNCHECKED,
+            "The program ran, but some of its values could not be compared.",
+        )
     if report.fallbacks:
         on_host = all(fallback.reason == Reason.HOST_KERNEL for fallback in report.fallbacks)
         return Status.FALLBACK, Reason.HOST_KERNEL if on_host else Reason.NO_KERNEL, ""
@@ -157,6 +241,7 @@ def _not_observed(execution: Execution) -> tuple[NotObserved, str] | None:
 def _emulation(observed: Observed) -> Emulation | None:
     events = [event for execution in observed.executions for event in execution.emulated]
     loaded = {event["plugin_sha256"] for event in events if event["event"] == EventKind.LOADED}
+    loaded |= {hello["emulator"]["plugin_sha256"] for hello in observed.told(Told.READY) if hello["emulator"]}
     if loaded != {observed.plugin_hash}:
         return None
     gaps = {event["op"] or "some ops" for event in events if event["event"] == EventKind.GAP}
@@ -164,27 +249,24 @@ def _emulation(observed: Observed) -> Emulation | None:
 
 
 def _triggered_reports(observed: Observed, emulation: Emulation | None) -> tuple[KnownIssue, ...]:
-    """Where a report's fault lies in Apple's own code, running that code has already settled it."""
-    triggered = {event["report"] for event in observed.told(Told.TRIGGERED)}
-    if emulation and GRAPH_PASS not in emulation.unchecked:
-        triggered -= {fault.known_issue for fault in all_faults() if fault.kernel not in emulation.unchecked}
+    """Where a report is about a known fault, Apple's own code has settled it, unless that was not run."""
+    triggered = {event["report"] for event in observed.told(Told.REPORTED)}
+    is_settled = bool(emulation) or observed.provenance.kind == Evidence.MEASURED or observed.fix
     metal = observed.stack.metal
-    return tuple(
-        issue
-        for issue in all_issues()
-        if issue.id in triggered
-        and issue.is_open_on(metal)
-        and metal in (issue.trigger or {}).get("releases", [metal])
-    )
+    triggered -= {fault.known_issue for fault in FAULTS if is_settled or not fault.may_affect(metal)}
+    return tuple(issue for issue in all_issues() if issue.id in triggered and issue.is_open_on(metal))
 
 
 def _mended(execution: Execution) -> tuple[Mended, ...]:
-    mends = execution.told(Told.MENDED)
-    return tuple(
-        dict.fromkeys(
-            Mended(one["mend"], one["op"], one["dtype"], one["where"], owner_of(one)) for one in mends
-        )
+    mends = (mend for mend in execution.told(Told.MENDED) if not mend["is_ours"])
+    # Every seed of Keras 3 would be listed.
+    mends = (mend for mend in mends if mend["mend"] != "variable-home")
+    found = (
+        Mended(one["mend"], one["op"], one["dtype"], one["where"], owner_of(one), one["copied"])
+        for one in mends
     )
+    largest_last = sorted(found, key=lambda mend: mend.copied)
+    return tuple({replace(mend, copied=0): mend for mend in largest_last}.values())
 
 
 def _warnings(observed: Observed, errors: Errors, later: Errors | None) -> Iterator[str]:
@@ -192,8 +274,16 @@ def _warnings(observed: Observed, errors: Errors, later: Errors | None) -> Itera
     has_worked = any(work["cost"] for work in first.told(Told.WORK))
     if observed.provenance.faults:
         yield f"Faults were injected ({observed.provenance.faults}), so this says nothing about a release."
-    if observed.plugin_hash and first.told(Told.RAN) and not _emulation(observed):
-        yield "The emulator did not start, so values were not checked."
+    if observed.fix and not first.told(Told.METALFIX):
+        yield (
+            "The program does not import metalfix itself, so this holds only for `python -m metalfix`. "
+            "Run `opmatrix fix` and add `import metalfix`."
+        )
+    if guarded := {
+        mend["op"] for mend in observed.told(Told.MENDED) if mend["is_ours"] and mend["precaution"]
+    }:
+        names = ", ".join(sorted(map(str, guarded)))
+        yield f"metalfix guarded {names}, which may fail too once the rest is mended."
     if first.succeeded and first.told(Told.RAN) and not has_worked:
         yield "No TensorFlow op worked on data, apart from any that the program put on the CPU."
     if first.told(Told.GPU_HIDDEN) and has_worked:
@@ -203,7 +293,7 @@ def _warnings(observed: Observed, errors: Errors, later: Errors | None) -> Itera
         yield f"The program caught placement errors and went on: {names}."
     for raised in distinct_exceptions(errors.tolerated):
         yield f"A child process or a test failed, and the program went on: {_summary(raised.message)}"
-    if errors.metal and first.ending.kind != "exit":
+    if (errors.metal or first.death) and first.ending.kind != "exit" and not first.was_interrupted:
         yield f"The program {first.ending.description}."
     if later and observed.retry:
         for raised in distinct_exceptions([*later.own, *later.beyond_the_stand_in])[:3]:
@@ -211,7 +301,8 @@ def _warnings(observed: Observed, errors: Errors, later: Errors | None) -> Itera
             yield f"With metalfix the program went further, then raised{place}: {_summary(raised.message)}"
         if observed.retry.ending.kind != "exit":
             yield f"With metalfix the program {observed.retry.ending.description}."
-    if errors.metal and (later or errors).stopped_the_program:
+    has_failures = errors.metal or first.death or first.told(Told.MENDED)
+    if has_failures and (later or errors).stopped_the_program:
         yield "The program did not reach its end, so there may be more failures."
 
 

@@ -9,7 +9,7 @@ import textwrap
 QUICKEST = "0.5.1"
 
 
-def check(folder, *arguments, metal=QUICKEST, faults="", emulate=False, variables=None):
+def check(folder, *arguments, metal=QUICKEST, faults="", emulate=False, variables=None, piped=""):
     options = [*(["--metal", metal] if metal else []), *([] if emulate else ["--no-emulate"])]
     # These tests also run on GitHub, where their findings must not become annotations.
     inherited = {
@@ -19,6 +19,7 @@ def check(folder, *arguments, metal=QUICKEST, faults="", emulate=False, variable
         [sys.executable, "-m", "opmatrix", "check", *options, *arguments],
         cwd=folder,
         env={**inherited, "OPMATRIX_STANDIN_FAULTS": faults, **(variables or {})},
+        input=piped,
         capture_output=True,
         text=True,
     )

@@ -35,9 +35,9 @@ def test_only_what_is_new_fails(simulation, tmp_path):
     write(tmp_path / "a.py", PROGRAM + "Wave()(bend(x))\ntf.asin(x)")
     assert check(tmp_path, "a.py", "--write-baseline", "known.txt").returncode == 0
     assert (tmp_path / "known.txt").read_text().splitlines()[1:] == [
-        "fallback Asin float32 a.py:<module>",
-        "fallback Atan float32 a.py:bend",
-        "fallback Sin float32 layer wave",
+        "fallback Asin float32 in a.py:<module>",
+        "fallback Atan float32 in a.py:bend",
+        "fallback Sin float32 layer wave in a.py:call",
     ]
 
     write(
@@ -46,7 +46,7 @@ def test_only_what_is_new_fails(simulation, tmp_path):
     )
     done = check(tmp_path, "a.py", "--baseline", "known.txt")
     assert done.returncode == 0, done.stdout
-    assert "can leave the baseline: fallback Asin float32 a.py:<module>" in flowing(done.stdout)
+    assert "can leave the baseline: fallback Asin float32 in a.py:<module>" in flowing(done.stdout)
 
     write(tmp_path / "a.py", PROGRAM + "Wave()(bend(x))\ntf.acos(x)")
     summary = tmp_path / "summary.md"
@@ -75,6 +75,26 @@ def test_a_baseline_may_be_edited_by_hand(tmp_path, encoding):
     svd, qr = (Fallback(op, "float32", None, "", "layer é", "no-kernel") for op in ("Svd", "Qr"))
     marked = mark_accepted([svd, qr], read_baseline(tmp_path / "known.txt"))
     assert [one.accepted for one in marked] == [True, False]
+
+
+def dense(owner, where, function):
+    return Failure("_FusedMatMul", "float32", where, owner, "layer dense", "wrong-result", function)
+
+
+def test_a_line_accepts_only_its_own_place_and_an_old_one_still_its_owner(tmp_path):
+    old, moved = dense("layer dense", "a.py:5", "a.py:old"), dense("layer dense_7", "a.py:9", "a.py:old")
+    elsewhere, beside = (
+        dense("layer dense_1", "a.py:2", "a.py:new"),
+        dense("layer dense_8", "a.py:9", "a.py:old"),
+    )
+    write_baseline(tmp_path / "known.txt", [report_of(failures=(old,))])
+    marked = mark_accepted([moved, elsewhere, beside], read_baseline(tmp_path / "known.txt"))
+    assert [one.accepted for one in marked] == [True, False, False]
+
+    wide = [Entry("fault", "_FusedMatMul", "float32", "layer dense")]
+    assert all(one.accepted for one in mark_accepted([moved, elsewhere], wide))
+    (report,) = with_changes([report_of(failures=(moved,))], wide)
+    assert report.baseline.new == () and "accept their finding anywhere" in report.warnings[0]
 
 
 def test_a_merge_conflict_is_not_read_as_a_baseline(tmp_path):

@@ -47,7 +47,8 @@ def test_a_failure_names_the_true_culprit(simulation, tmp_path):
         model.compile(tf.keras.optimizers.Adam(amsgrad=True), "mse")
         model.fit(tf.ones((4, 3)), tf.ones((4, 1)))
     """
-    done, report = check_script(tmp_path, source)
+    done, report = check_script(tmp_path, source, "--rerun")
+    assert "Running the program again" in done.stderr and "ran to its end" in report["failures"][0]["advice"]
     assert "ReadVariableOp" in done.stderr
     assert 'my train.py", line 4' in done.stderr.partition("Traceback")[2].splitlines()[1]
     assert (done.returncode, report["status"], report["reason"]) == (1, "fail", "colocation")
@@ -100,7 +101,7 @@ def test_a_librarys_tests_run_with_its_dependencies_and_leave_the_stack_alone(
     )
     done = check(tmp_path, "--json", "--with", ".", "-m", "pytest", "--", "-q")
     report = json.loads(done.stdout)
-    assert "1 failed" in done.stderr
+    assert "1 passed" in done.stderr
     assert (done.returncode, report["status"]) == (1, "fail")
     assert uses(report["failures"]) == {("ResourceStridedSliceAssign", "float32", "sliced/__init__.py:4")}
     assert uses(report["fallbacks"]) == {("Sin", "float32", "sliced/__init__.py:4")}
@@ -137,16 +138,12 @@ def test_a_saved_model_is_called(models):
 
 
 def test_comparing_with_the_cpu_catches_a_skipped_relu(models):
-    done = check(models, "dense.keras", "--compare-cpu", "--json", metal="1.2.0", faults="passthrough:Relu")
+    done = check(models, "dense.keras", "--json", metal="1.2.0", faults="passthrough:Relu")
     report = json.loads(done.stdout)
     assert (done.returncode, report["reason"]) == (1, "wrong-result")
+    assert "Relu" in {one["op"] for one in report["failures"] if one["was_seen"]}
     assert report["comparison"]["gpu_step_ms"] > 0 and report["comparison"]["cpu_step_ms"] > 0
     assert "says nothing about a release" in report["warnings"][0]
-
-
-def test_an_honest_simulation_refuses_to_compare_with_the_cpu(models):
-    done = check(models, "dense.keras", "--compare-cpu")
-    assert (done.returncode, done.stdout) == (2, "") and "needs a Mac" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -161,6 +158,8 @@ def test_an_honest_simulation_refuses_to_compare_with_the_cpu(models):
         (["-m", "x", "--metal", "9.9"], "known: 0.1.0"),
         (["-m", "x", "--with", "not a requirement"], "cannot add not a requirement"),
         (["-m", "x", "--with-requirements", "absent.txt"], "absent.txt does not exist"),
+        (["-m", "x", "--with", "tensorflow==2.14.0"], "--stack 1.1.0 has those versions"),
+        (["-m", "x", "--python", "text.keras"], "--python needs an interpreter"),
         (["-m", "x", "--baseline", "absent.txt"], "create it with --write-baseline"),
         (["-m", "x", "--baseline", "text.keras"], "text.keras, line 1: expected"),
         (["-m", "x", "--write-baseline", "text.keras"], "is not a baseline, so it is not overwritten"),

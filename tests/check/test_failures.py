@@ -4,7 +4,8 @@ import pytest
 
 from opmatrix.check import advice
 from opmatrix.check.execution import Execution
-from opmatrix.check.report import Failure
+from opmatrix.check.report import Failure, Used
+from opmatrix.check.sources import Sources
 from opmatrix.check.verdict import Observed, conclude
 from opmatrix.fix import write_metalfix
 from opmatrix.harness.process.evidence import Provenance
@@ -103,10 +104,22 @@ def test_the_failures_behind_the_first_are_found(simulation, tmp_path):
 
 
 def test_fix_runs_the_program_with_metalfix_and_lists_the_mends(simulation, tmp_path):
-    write(tmp_path / "a.py", "import tensorflow as tf\ntf.Variable(tf.zeros(20))[0].assign(tf.exp(1.0))")
+    source = (
+        "import metalfix, tensorflow as tf\ntf.Variable(tf.zeros((1024, 1024), tf.float16))[0, 0].assign(1.0)"
+    )
+    write(tmp_path / "a.py", source)
     done = check(tmp_path, "a.py", "--fix")
-    assert done.returncode == 0, done.stdout
-    assert "metalfix mended: variable-op ResourceStridedSliceAssign float32 a.py:2" in flowing(done.stdout)
+    assert done.returncode == 0 and "does not import" not in done.stdout, done.stdout
+    assert "variable-op ResourceStridedSliceAssign float16 a.py:2 It copies 4 MB" in flowing(done.stdout)
+
+
+@pytest.mark.parametrize(
+    ("ops", "advised"), [(("RngReadAndSkip",), False), (("ResourceApplyAdamWithAmsgrad", "MatMul"), True)]
+)
+def test_an_upgrade_is_never_advised_into_a_fault(ops, advised):
+    failure = Failure(ops[0], "float32" if advised else None, None, "", "", "colocation")
+    adviser = advice.Adviser(stack_by_id("0.5.0"), Evidence.SIMULATED, False, Used(ops=ops), True)
+    assert ("upgrade" in adviser.advised(failure, {}, metalfix_got_past=False).advice) == advised
 
 
 def test_metalfix_is_not_advised_to_a_program_that_imports_it(simulation, tmp_path):
@@ -121,7 +134,7 @@ def test_metalfix_is_not_advised_to_a_program_that_imports_it(simulation, tmp_pa
     """
     write(tmp_path / "old.py", source)
     write_metalfix(tmp_path)
-    done, report = check_json(tmp_path, "-m", "unittest", "old")
+    _, report = check_json(tmp_path, "-m", "unittest", "old")
     assert [one["op"] for one in report["mended"]] == ["ResourceStridedSliceAssign"]
     (failure,) = report["failures"]
     assert (failure["op"], failure["where"], failure["tests"]) == (
@@ -129,7 +142,7 @@ def test_metalfix_is_not_advised_to_a_program_that_imports_it(simulation, tmp_pa
         "old.py:7",
         ["old.Old.test_session"],
     )
-    assert "metalfix" not in failure["advice"] and "Running the program again" not in done.stderr
+    assert "metalfix" not in failure["advice"]
 
 
 @pytest.mark.parametrize(
@@ -142,7 +155,9 @@ def test_on_a_mac_a_refusal_is_told_from_a_mistake_by_its_words(message, reason,
         "message": f"InvalidArgumentError: {message}", "op": None, "dtype": None, "where": "a.py:2",
     }  # fmt: skip
     execution = Execution([raised], [], Ending("exit", "exited with status 1", 1))
-    report = conclude(Observed(stack_by_id("1.2.0"), Provenance(Evidence.MEASURED), None, execution), [], [])
+    sources = Sources(triggers=True, twin=True, kernels=False, is_exposed=True)
+    observed = Observed(stack_by_id("1.2.0"), Provenance(Evidence.MEASURED), None, sources, False, execution)
+    report = conclude(observed, [])
     assert (report.status, report.reason, report.evidence) == ("fail", reason, "measured")
     assert [(one.op, one.evidence) for one in report.failures] == blamed * [
         ("StatelessRandomUniformIntV2", "measured")
@@ -153,11 +168,11 @@ def test_on_a_mac_a_refusal_is_told_from_a_mistake_by_its_words(message, reason,
 def test_metalfix_is_offered_for_a_fault_only_where_it_ran(monkeypatch, with_metalfix, offered):
     outcome = Outcome("fail", "wrong-result", "_FusedMatMul", metalfix=MetalfixResult(with_metalfix))
     setting = Setting("1.2.0", "1.2.0", "2.18.1", "3", Evidence.EMULATED, Host("simulated", "stand-in", "15"))
-    case = Case("workloads/fused-dense-relu", "default", "float32", "graph")
+    case = Case("workloads/fault-fused-matmul-drops-activation", "default", "float32", "graph")
     monkeypatch.setattr(advice, "_stored", lambda probe, stack: [Result(case, setting, outcome, "", "", "")])
     failure = Failure(
         "_FusedMatMul", None, None, "", "", "wrong-result", fault="fused-matmul-drops-activation"
     )
-    adviser = advice.Adviser(stack_by_id("1.2.0"), Evidence.SIMULATED, False, False)
+    adviser = advice.Adviser(stack_by_id("1.2.0"), Evidence.SIMULATED, False, Used(), False)
     text = adviser.advised(failure, {}, metalfix_got_past=False).advice
     assert text and text.startswith("Run `opmatrix fix`") == offered

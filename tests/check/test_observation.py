@@ -1,7 +1,5 @@
 """`check` runs a program as Python would, and never passes what it did not observe."""
 
-import json
-import os
 import subprocess
 import sys
 
@@ -75,12 +73,12 @@ def test_fallbacks_are_seen_wherever_the_program_hides_them(simulation, tmp_path
 def test_the_workers_of_xdist_are_observed(simulation, tmp_path):
     write(tmp_path / "test_it.py", "def test_it():\n    import tensorflow as tf\n    tf.sin(tf.ones(4))")
     (tmp_path / "dev needs.txt").write_text(
-        "# tests\r\n PyTest-XDist\rNumPy==1.0\rtensorflow==2.0\n", "utf-16"
+        "# tests\r\n PyTest-XDist\rNumPy==1.0\rtensorflow==2.9.*\n", "utf-16"
     )
     done, report = check_json(tmp_path, "--with-requirements", "dev needs.txt", "-m", "pytest", "--", "-n1")
     assert (done.returncode, places(report["fallbacks"])) == (0, {("Sin", "test_it.py:3")})
     assert done.stderr.index("Installing pytest, dev needs.txt") < done.stderr.index("1 passed")
-    assert "asks for NumPy 1.0, but the stack needs 1.22" in report["warnings"][0]
+    assert "ask for numpy==1.0, but 1.22" in report["warnings"][0]
 
 
 def test_an_exception_that_kills_a_thread_or_a_process_is_a_failure(simulation, tmp_path):
@@ -115,7 +113,10 @@ def test_each_release_gets_a_report_of_its_own(simulation, tmp_path):
     write(tmp_path / "rng.py", "import tensorflow as tf\ntf.random.Generator.from_seed(1).normal((4, 4))")
     done, reports = check_json(tmp_path, "--metal", "0.5.0", "--once", "rng.py")
     assert done.returncode == 1
-    assert [(one["metal"], one["status"] == "fail") for one in reports] == [("0.5.0", True), ("0.5.1", False)]
+    assert [(one["metal"], one["reason"]) for one in reports] == [
+        ("0.5.0", "colocation"),
+        ("0.5.1", "wrong-result"),
+    ]
     assert "Running the program again" not in done.stderr
 
 
@@ -128,29 +129,3 @@ def test_what_cannot_be_installed_or_imported_is_named(simulation, tmp_path):
     write(tmp_path / "needs.py", "import absent")
     done = check(tmp_path, "needs.py")
     assert done.returncode == 1 and "Add packages with --with" in done.stdout
-
-
-def test_a_notebook_runs_in_its_folder_and_findings_name_the_cell(simulation, tmp_path):
-    cells = [
-        ("markdown", "# Title"),
-        (
-            "code",
-            "!pip install nothing\n%matplotlib inline\nimport tensorflow as tf\nopen('data.txt').close()",
-        ),
-        ("code", "%%bash\nexit 1"),
-        ("code", "@tf.function\ndef f(x):\n    if tf.size(x) > 1:\n        x = tf.asin(x)\n    return x"),
-        ("code", "%%time\nx = tf.ones(4)\n%time display(f(tf.sin(x)))"),
-    ]
-    notebook = {"nbformat": 4, "cells": [{"cell_type": kind, "source": source} for kind, source in cells]}
-    write(tmp_path / "notes/a.ipynb", json.dumps(notebook))
-    write(tmp_path / "notes/data.txt", "")
-    done, report = check_json(tmp_path, os.path.join("notes", "a.ipynb"))
-    assert done.returncode == 0, done.stderr
-    assert places(report["fallbacks"]) == {
-        ("Asin", "notes/a.ipynb:cell 4:4"),
-        ("Sin", "notes/a.ipynb:cell 5:3"),
-    }
-    assert report["warnings"] == [
-        "Magics and shell lines were skipped: `!pip install nothing` (cell 2), "
-        "`%matplotlib inline` (cell 2), `%%bash` (cell 3), `%%time` (cell 5)."
-    ]

@@ -78,7 +78,7 @@ def test_the_ci_recipe_stays_green_until_someone_adds_an_op_that_metal_lacks(sim
     recording = [word.replace("--baseline", "--write-baseline") for word in recipe]
     assert check(tmp_path, *recording, **as_written).returncode == 0
     baseline = (tmp_path / recipe[recipe.index("--baseline") + 1]).read_text()
-    assert "fallback SpaceToBatchND" in baseline and "fault _FusedMatMul float32 layer dense" in baseline
+    assert "fallback SpaceToBatchND" in baseline and "fault _FusedMatMul float32 layer dense in" in baseline
 
     library = tmp_path / "src/tcn/tcn.py"
     library.write_text("# Every line moves.\n" + library.read_text())

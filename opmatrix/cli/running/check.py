@@ -31,10 +31,20 @@ def command(
     module: Annotated[
         Optional[str], typer.Option("-m", metavar="MODULE", help="Run a module instead.")
     ] = None,
-    metal: Annotated[
-        Optional[list[str]], typer.Option(metavar="V", help="A release; repeatable. Default: the newest.")
+    metal: Annotated[Optional[list[str]], typer.Option(metavar="V", help="A release; repeatable.")] = None,
+    stack: Annotated[
+        Optional[list[str]],
+        typer.Option(
+            metavar="ID", help="A stack; repeatable. Default: the newest with your pinned versions."
+        ),
     ] = None,
-    stack: Annotated[Optional[list[str]], typer.Option(metavar="ID", help="A stack; repeatable.")] = None,
+    python: Annotated[
+        Optional[Path],
+        typer.Option(
+            metavar="PATH",
+            help="Use this environment. On a Mac, an active one with the plugin is the default.",
+        ),
+    ] = None,
     requirements: Annotated[
         Optional[list[str]],
         typer.Option("--with", metavar="REQ", help="Add a package or a project folder, for this run only."),
@@ -61,12 +71,14 @@ def command(
         bool, typer.Option("--fix", help="Run the program with metalfix; list its mends.")
     ] = False,
     once: Annotated[
-        bool, typer.Option("--once", help="Do not run a failing program again to find further failures.")
-    ] = False,
-    compare_cpu: Annotated[
         bool,
-        typer.Option("--compare-cpu", help="On a Mac: compare a model's values and speed with the CPU's."),
-    ] = False,
+        typer.Option(
+            "--once/--rerun", help="With --rerun the program runs unaided, and again if Metal stops it."
+        ),
+    ] = True,
+    compare_cpu: Annotated[
+        bool, typer.Option(help="Run sampled ops and functions again on the CPU, to find wrong values.")
+    ] = True,
     as_json: JsonOption = False,
 ) -> None:
     """Will my program run on Metal? This EXECUTES the program, with your rights and no sandbox.
@@ -74,33 +86,30 @@ def command(
     Measured on a Mac; simulated and emulated on Linux. The program's own output goes to stderr.
     """
     from opmatrix.check.baseline import require_writable
-    from opmatrix.check.run import Request, check_stacks
+    from opmatrix.check.output import Terminal
+    from opmatrix.check.run import Request, additions_for, check_stacks
     from opmatrix.check.target import identify
     from opmatrix.logs import show_messages
-    from opmatrix.stacks.catalog import newest_stack, select_stacks
+    from opmatrix.stacks.catalog import select_stacks
 
     show_messages()
     stacks = select_stacks(metal or (), stack or ()) if any([*(metal or ()), *(stack or ())]) else []
     arguments = list(words or ())
     target = identify(arguments.pop(0) if arguments and not module else None, module)
+    additions = additions_for(target, requirements or (), requirement_files or (), python, stacks)
+    terminal = Terminal(sys.stderr.buffer)
     request = Request(
-        target, arguments, requirements or (), requirement_files or (),
-        timeout, compare_cpu, emulate, fix, once, _echo,
-    )  # fmt: skip
+        target, arguments, additions, timeout, compare_cpu, emulate, fix, once, terminal.echo, terminal.show
+    )
     if write_baseline:
         require_writable(write_baseline)
-    reports = check_stacks(request, stacks or [newest_stack()], baseline, accept_all=bool(write_baseline))
+    reports = check_stacks(request, stacks, baseline, accept_all=bool(write_baseline))
     fallbacks_fail = fail_on == FailOn.fallback or baseline is not None
     _show(reports, as_json)
     if write_baseline:
         _record(write_baseline, reports)
     _tell_github(reports, fallbacks_fail, as_json)
     raise typer.Exit(_exit_status(reports, fallbacks_fail))
-
-
-def _echo(output: bytes) -> None:
-    sys.stderr.buffer.write(output)
-    sys.stderr.buffer.flush()
 
 
 def _show(reports: Sequence["CheckReport"], as_json: bool) -> None:

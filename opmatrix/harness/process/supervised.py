@@ -50,9 +50,12 @@ class Supervised:
     """A process in a session of its own. Make it, `start` it, `watch` it, and always `close` it.
 
     Its output goes to `log`, which lies in a `scratch` folder that lasts until `close`.
+    A user's program (`is_users`) gets our standard input and keeps its own temporary folder. What it leaves
+    running when it exits goes on, and a child that has left its process group is never stopped.
     """
 
-    def __init__(self, memory: int, max_output: int = MAX_OUTPUT) -> None:
+    def __init__(self, memory: int, max_output: int = MAX_OUTPUT, is_users: bool = False) -> None:
+        self._is_users = is_users
         self.scratch = Path(tempfile.mkdtemp(prefix="opmatrix-"))
         self.log = self.scratch / "output.log"
         self._memory = memory
@@ -80,12 +83,13 @@ class Supervised:
     ) -> None:
         """`variables` is the whole environment. The process works in `scratch` unless given a `cwd`."""
         self.require_disk_space()
+        ours = {} if self._is_users else {"TMPDIR": str(self.scratch), MARK: self._mark}
         with self.log.open("ab") as log:
             self._process = subprocess.Popen(
                 command,
-                env={**variables, "TMPDIR": str(self.scratch), MARK: self._mark},
+                env={**variables, **ours},
                 cwd=cwd or self.scratch,
-                stdin=subprocess.DEVNULL,
+                stdin=None if self._is_users else subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 pass_fds=pass_fds,
@@ -149,18 +153,30 @@ class Supervised:
         if shutil.disk_usage(self.scratch).free < DISK_RESERVE:
             raise EnvironmentBroken(f"the disk that holds {self.scratch.parent} is full")
 
+    @property
+    def pid(self) -> int:
+        assert self._process is not None
+        return self._process.pid
+
+    def interrupt(self) -> None:
+        """Pass Ctrl-C on, as a terminal would."""
+        assert self._process is not None
+        signal_group(self._process.pid, signal.SIGINT)
+
     def stop(self) -> None:
         """Send SIGTERM and then SIGKILL, to the process and to all that it started."""
         if self._process is None or self._reaper is None:
             return
-        if self._process.poll() is None:
+        returncode = self._process.poll()
+        if returncode is None:
             self._find_children()
-        signal_group(self._process.pid, signal.SIGTERM)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(_GRACE)
-        kill_family(self._process.pid, self._mark)
+        if not self._is_users or returncode is None or returncode < 0:
+            signal_group(self._process.pid, signal.SIGTERM)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_GRACE)
+            kill_family(self._process.pid, self._mark)
         # macOS hides the environment, and so the mark, of the system's own programs.
-        for child in self._children:
+        for child in () if self._is_users else self._children:
             with contextlib.suppress(*PSUTIL_ERRORS):
                 child.kill()
         # A process that is stuck in the GPU's driver may outlast even SIGKILL.

@@ -87,6 +87,24 @@ def allowance(
     return Comparison(judge, case_dtype, inputs).allowance(cpu)
 
 
+def nudged(value: Any, random: Any, dtypes: Iterable[str | None] = ()) -> Any:
+    """With its last bits changed, by a fifth of the tolerance at most."""
+    reach = tolerance([value.dtype.name, *dtypes]) / 5
+    moves = reach * (2 * random.random(value.shape, np.float32) - 1)
+    return np.asarray(value + value * moves).astype(value.dtype)
+
+
+def is_more_than_rounding(cpu: Any, gpu: Any, reruns: Arrays) -> bool:
+    """For the result of many ops, where rounding can flip a choice. `reruns` come from nudged inputs."""
+    if any(other.shape != cpu.shape for other in (gpu, *reruns)):
+        return all(other.shape == cpu.shape for other in reruns)
+    with np.errstate(all="ignore"):
+        gap, *moved = (np.linalg.norm(np.nan_to_num(widened(one) - widened(cpu))) for one in (gpu, *reruns))
+        return bool(
+            gap > 10 * max(moved, default=0) + _MOST_ROUNDING * np.linalg.norm(np.nan_to_num(widened(cpu)))
+        )
+
+
 def widened(array: Any) -> Any:
     if array.dtype.name == "bfloat16":
         array = array.astype(np.float32)
@@ -151,13 +169,10 @@ class Comparison:
             return []
         random = np.random.default_rng(0)
 
-        def nudged(value: Any) -> Any:
-            reach = tolerance([value.dtype.name, *self._dtypes]) / 5
-            moves = reach * (2 * random.random(value.shape, np.float32) - 1)
-            return np.asarray(value + value * moves).astype(value.dtype)
-
         runs = (
-            self._rerun([nudged(value) if _is_float(value) else value for value in self._inputs])
+            self._rerun(
+                [nudged(one, random, self._dtypes) if _is_float(one) else one for one in self._inputs]
+            )
             for _ in range(_RERUNS)
         )
         return [run for run in runs if run is not None]

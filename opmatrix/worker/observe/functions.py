@@ -9,13 +9,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Optional
 
 from opmatrix.worker.observe.flow import PASS_THROUGH, Flow, Work, belongs_to_pipeline
-from opmatrix.worker.observe.library import CALLS, Function, Library, Node
+from opmatrix.worker.observe.library import BRANCHES, CALLS, LOOPS, Function, Library, Node, producers_first
 from opmatrix.worker.observe.logtext import LoggedNode
 
-_BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
-_LOOPS = ("While", "StatelessWhile")
 # What inlining a branch or a loop body adds to its nodes' names.
-_INLINED = re.compile(r"/(?:body|cond|then|else|branch\d+)/_\d+(?=/)")
+INLINED = re.compile(r"/(?:body|cond|then|else|branch\d+)/_\d+(?=/)")
 
 # Gives the source line of a node, from its name and op.
 Locate = Callable[[str, str], Optional[str]]
@@ -33,7 +31,7 @@ class Placements:
     """The device type that the placer chose for each node."""
 
     def __init__(self, logged: Iterable[LoggedNode]) -> None:
-        self._devices = {(_INLINED.sub("", name), op): device for name, op, device in logged}
+        self._devices = {(INLINED.sub("", name), op): device for name, op, device in logged}
 
     def device_of(self, prefix: str, node: Node) -> str | None:
         # A function that was not inlined is placed by itself, so its nodes lack the callers' names.
@@ -82,7 +80,7 @@ class Follower:
             return trails[index] if index < len(trails) else union(trails)
 
         effects = launches = 0
-        for node in _producers_first(function.nodes):
+        for node in producers_first(function.nodes):
             inputs = [trail_of(*reference) for reference in node.inputs]
             if node.op in CALLS and node.inputs:
                 # A swapped-in backward pass may take more of its forward pass's outputs than the traced one.
@@ -106,14 +104,14 @@ class Follower:
         callees = [name for names in node.functions.values() for name in names]
         if node.op in CALLS:
             return self.call(self._library.implementation(callees[0], device), inputs, device, inner)
-        if node.op in _BRANCHES:
+        if node.op in BRANCHES:
             branches = [self.call(name, inputs[1:], device, inner) for name in callees]
             return Call(
                 tuple(union(trails) | inputs[0] for trails in zip(*(branch.results for branch in branches))),
                 union(branch.effects for branch in branches),
                 max(branch.launches for branch in branches),
             )
-        if node.op in _LOOPS:
+        if node.op in LOOPS:
             return self._loop(node, inputs, device, inner)
         if node.op == "IdentityN":
             return Call(tuple(inputs), 0, 0)
@@ -131,17 +129,3 @@ class Follower:
         condition = self.call(node.functions["cond"][0], inputs, device, prefix)
         results = tuple(trail | union(condition.results) for trail in inputs)
         return Call(results, body.effects, body.launches + condition.launches)
-
-
-def _producers_first(nodes: Sequence[Node]) -> list[Node]:
-    by_name = {node.name: node for node in nodes}
-    ordered = []
-    stack = [(node, False) for node in reversed(nodes)]
-    while stack:
-        node, ready = stack.pop()
-        if ready:
-            ordered.append(node)
-        elif by_name.pop(node.name, None):
-            stack.append((node, True))
-            stack.extend((by_name[name], False) for name, _ in node.inputs if name in by_name)
-    return ordered

@@ -13,7 +13,22 @@ _DEVICE = r"/job:\w+/replica:\d+/task:\d+/device:(\w+):\d+"
 _EXECUTED = re.compile(rf"Executing op (\S+) in device {_DEVICE}")
 # The placer also prints each line to stdout, late and in pieces. Only the logged copy has "] ".
 _PLACED = re.compile(rf"\] (\S+): ?\((\S+)\):? ?{_DEVICE}")
-_ANY_PLACEMENT = re.compile(rf"Executing op \S+ in device |: ?\(\S+\):? ?{_DEVICE}$")
+_ANY_PLACEMENT = re.compile(rf"Executing op \S+ in device |PluggableDevice::Compute|: ?\(\S+\):? ?{_DEVICE}$")
+
+# With LAUNCH_LOG, TensorFlow logs each launch on the GPU, and again when the kernel has returned.
+LAUNCH_LOG = "pluggable_device=1"
+_LAUNCH = re.compile(r"PluggableDevice::Compute\w* (scheduled|failed to schedule)? ?(\S+) op (\w+) on ")
+
+
+def unfinished_launch(text: str) -> tuple[str, str] | None:
+    """The node and the op of the last kernel that was launched and did not return."""
+    running: dict[tuple[str, str], None] = {}
+    for returned, node, op in _LAUNCH.findall(text):
+        running.pop((node, op), None)
+        # These wait for another device, and their end is not logged.
+        if not returned and not op.startswith("_Host") and op not in ("_Recv", "_Send"):
+            running[node, op] = None
+    return next(reversed(running), None)
 
 
 def executed_ops(text: str) -> list[tuple[str, str]]:

@@ -7,7 +7,6 @@ So it also reaches children that are given other environment variables.
 import functools
 import json
 import os
-import site
 import sys
 import types
 
@@ -19,7 +18,6 @@ def boot() -> None:
         task = json.load(file)
     for name, value in task["variables"].items():
         os.environ.setdefault(name, value)
-    site.addsitedir(task["stack_packages"])
     # This makes `opmatrix.worker` importable without putting the controller's packages on the path.
     package = sys.modules["opmatrix"] = types.ModuleType("opmatrix")
     package.__path__ = [task["opmatrix"]]

@@ -70,7 +70,7 @@ def _report_uncaught() -> None:
     # pytest leaves a failed test's exception there too. An uncaught one has reached the outermost frame.
     if error and error.__traceback__ and error.__traceback__.tb_frame.f_back is None:
         outermost = error.__traceback__.tb_frame.f_globals.get("__name__")
-        if outermost in ("__main__", "runpy"):
+        if outermost in ("__main__", "runpy") and not isinstance(error, KeyboardInterrupt):
             report(error, Ended.PROCESS)
 
 

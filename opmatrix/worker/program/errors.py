@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.eager import context
 
 from opmatrix.model import PLACEMENT_REASONS, Reason
 from opmatrix.worker.judge.failures import error_text, gpu_failure
 from opmatrix.worker.observe.flow import PASS_THROUGH
-from opmatrix.worker.observe.library import Library
+from opmatrix.worker.observe.library import Library, must_compile
 from opmatrix.worker.observe.registry import op_definition
+from opmatrix.worker.program.aside import is_aside
 from opmatrix.worker.program.endings import current_test, describe_plainly
 from opmatrix.worker.program.journal import Journal, Told
 from opmatrix.worker.program.observer import ProgramObserver, called_for
@@ -39,7 +39,10 @@ class ErrorWatcher:
         def initialise_and_report(error: Any, *arguments: Any, **keywords: Any) -> None:
             initialise(error, *arguments, **keywords)
             # These come at the end of each epoch, and whenever TensorFlow asks if a node has an attribute.
-            if isinstance(error, tf.errors.OutOfRangeError) or "has no attr named" in str(error.message):
+            is_routine = isinstance(error, tf.errors.OutOfRangeError) or "has no attr named" in str(
+                error.message
+            )
+            if is_routine or is_aside():
                 return
             # Printing the status behind an error makes the error anew.
             if not any(frame.f_code.co_name == "__str__" for frame, _ in running_frames()):
@@ -56,7 +59,7 @@ class ErrorWatcher:
             return
         description = self._diagnose(error, vars(self._observer.attempt).pop("op", ""))
         setattr(error, _DESCRIPTION, description)
-        self._observer.send_once(Told.CREATED, **description, test=current_test())
+        self._journal.send_once(Told.CREATED, **description, test=current_test())
 
     def _diagnose(self, error: Exception, failed: str) -> dict[str, Any]:
         """`failed` is the op or function that was being run, if that is known."""
@@ -101,8 +104,7 @@ class ErrorWatcher:
                 ]
                 if own := next((node for node in nodes if node.op.startswith("Xla")), None):
                     return own, own
-                attributes = context.context().get_function_def(function).attr
-                if "_XlaMustCompile" in attributes and attributes["_XlaMustCompile"].b:
+                if must_compile(library.read(function).definition):
                     # Keras compiles some convolutions by themselves, at most with changes of layout.
                     computing = [node for node in nodes if node.op != "Transpose"]
                     alone = len(computing) == 1 and computing[0].is_beyond_cpu_kernels

@@ -24,15 +24,26 @@ class Told(Word):
     GPU_HIDDEN = "gpu-hidden"
     WORK = "work"
     UNOBSERVED = "unobserved"
+    # A launch meets the trigger of a public report, or of a known fault.
+    REPORTED = "reported"
     TRIGGERED = "triggered"
+    # The twin compared some work, found an op to be wrong, or could not compare.
+    COMPARED = "compared"
+    DIFFERED = "differed"
+    UNCHECKED = "unchecked"
+    # The version of a package, and the class of a layer or an optimizer.
+    IMPORTED = "imported"
+    USED = "used"
     # One of TensorFlow's errors was made. The program may catch it.
     CREATED = "created"
     # An exception ended a process, a thread or a test.
     RAISED = "raised"
-    FINDING = "finding"
+    # One of the emulator's findings or gaps, with its origin.
+    EMULATED = "emulated"
     MENDED = "mended"
+    # The program itself imports metalfix.
     METALFIX = "metalfix"
-    COMPARISON = "comparison"
+    STEP_TIMES = "step-times"
     REFUSED = "refused"
 
 
@@ -48,11 +59,17 @@ class Journal:
         self.process = f"{os.getpid()}-{os.urandom(4).hex()}"
         self._counts: Any = None
         self._slots_used = 0
+        self._sent: set[object] = set()
 
     def send(self, kind: Told, **fields: Any) -> None:
         line = json.dumps({**fields, "event": kind, "process": self.process}) + "\n"
         with open(os.path.join(self.folder, EVENTS_FILE), "ab", buffering=0) as events:
             events.write(line.encode())
+
+    def send_once(self, kind: Told, **fields: Any) -> None:
+        if (key := (kind, *fields.values())) not in self._sent:
+            self._sent.add(key)
+            self.send(kind, **fields)
 
     def new_slot(self) -> int:
         if self._counts is None:

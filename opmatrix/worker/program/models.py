@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,19 +11,17 @@ import numpy as np
 import tensorflow as tf
 
 from opmatrix.model import PLACEMENT_REASONS
-from opmatrix.worker.api import Close
-from opmatrix.worker.judge.compare import Arrays, value_difference
+from opmatrix.worker.judge.compare import Arrays
 from opmatrix.worker.judge.execution import as_arrays
 from opmatrix.worker.judge.failures import error_text, gpu_failure
 from opmatrix.worker.judge.performance import step_milliseconds
 from opmatrix.worker.observe.traces import Traces
 from opmatrix.worker.program import start
+from opmatrix.worker.program.aside import aside
 from opmatrix.worker.program.journal import Told
 
 _BATCH = 2
 _UNKNOWN_SIZE = 32
-# A whole model sums many roundings.
-_MODEL_TOLERANCE = Close(slack=10)
 
 
 class Unusable(Exception):
@@ -31,13 +30,14 @@ class Unusable(Exception):
 
 def run_model(path: str) -> None:
     try:
-        if start.task["compare_cpu"]:
-            start.journal.send(Told.COMPARISON, **_compare(path))
         model = _load(path)
         if _is_saved_model(path):
             _forward_and_backward(model, path)()
         else:
             _train_one_step(model)
+        if start.task["step_times"]:
+            with aside(), contextlib.suppress(tf.errors.OpError):
+                start.journal.send(Told.STEP_TIMES, **_step_times(path))
     except Unusable as error:
         start.journal.send(Told.REFUSED, message=f"cannot use {path}: {error}")
 
@@ -121,17 +121,7 @@ def _forward_and_backward(model: Any, path: str) -> Callable[[], Arrays]:
     return lambda: as_arrays(compiled(inputs))
 
 
-def _compare(path: str) -> dict[str, Any]:
+def _step_times(path: str) -> dict[str, float]:
     with tf.device("/CPU:0"):
-        on_cpu = _forward_and_backward(_load(path), path)
-        expected, cpu_step_ms = on_cpu(), step_milliseconds(on_cpu)
-    model = _load(path)
-    on_gpu = _forward_and_backward(model, path)
-    precisions = {getattr(layer, "compute_dtype", None) for layer in getattr(model, "layers", ())}
-    narrowest = next((name for name in ("bfloat16", "float16") if name in precisions), "")
-    judge = Close(slack=3) if narrowest else _MODEL_TOLERANCE
-    return {
-        "difference": value_difference(expected, on_gpu(), judge, narrowest),
-        "gpu_step_ms": step_milliseconds(on_gpu),
-        "cpu_step_ms": cpu_step_ms,
-    }
+        on_cpu = step_milliseconds(_forward_and_backward(_load(path), path))
+    return {"gpu_step_ms": step_milliseconds(_forward_and_backward(_load(path), path)), "cpu_step_ms": on_cpu}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,13 +19,16 @@ from opmatrix.worker.observe.functions import Call, Follower, Placements, union
 from opmatrix.worker.observe.library import Library
 from opmatrix.worker.observe.logtext import LoggedNode, OutputLog, executed_ops, placed_nodes
 from opmatrix.worker.observe.observer import looks_like_data
-from opmatrix.worker.observe.registry import gpu_kernel, is_host_kernel, op_definition, types_of
-from opmatrix.worker.observe.traces import attributes_by_name
+from opmatrix.worker.observe.registry import gpu_kernel, is_host_kernel, op_definition
 from opmatrix.worker.program.costs import UNKNOWN_SIZE, cost_of, shape_of
 from opmatrix.worker.program.endings import current_test
 from opmatrix.worker.program.journal import FINDINGS_FILE, Journal, Told
+from opmatrix.worker.program.launches import eager_launch, eagerly_used, reports_met
+from opmatrix.worker.program.operations import Operation
+from opmatrix.worker.program.optimised import traced_name
 from opmatrix.worker.program.origins import Origin, public_function, running_frames, running_origin
 from opmatrix.worker.program.traces import ProgramTraces, TracedNode
+from opmatrix.worker.program.triggers import Triggers
 
 _LOG_ROTATION_BYTES = 16 * 2**20
 _IS_DATA = "_opmatrix_is_data"
@@ -41,10 +44,9 @@ class Followed(NamedTuple):
 class ProgramObserver:
     """Reports each distinct piece of work on data once, as soon as it is seen, and then only counts it."""
 
-    def __init__(self, journal: Journal, traces: ProgramTraces, log: Path) -> None:
+    def __init__(self, journal: Journal, traces: ProgramTraces, triggers: Triggers | None, log: Path) -> None:
         self.journal = journal
-        self._traces = traces
-        self._library = Library()
+        self._traces, self._triggers = traces, triggers
         self._flow = Flow(samples_are_data=True)
         self._placed: dict[tuple[str, str], str] = {}
         # Its `op` is the op or function that this thread is running, or has just failed to run.
@@ -59,54 +61,32 @@ class ProgramObserver:
         self._devices: dict[str, str] = {}
         self._slots: dict[tuple[Work, Origin | None], int] = {}
         self._calls: dict[tuple[str, str, tuple[bool, ...]], Followed] = {}
-        self._sent: set[object] = set()
         self._has_gpu: bool | None = None
 
-    def run_op(self, execute: Callable[..., Any], owner: Any, op: str, arguments: Sequence[Any]) -> Any:
-        """TensorFlow's fast path infers dtypes, which only an op callback learns. Each thread has its own."""
-        if self._on_callback not in owner.op_callbacks:
-            owner.add_op_callback(self._on_callback)
-        self.attempt.op = op
-        outputs = execute(owner, op, *arguments)
-        self.attempt.op = ""
-        return outputs
-
-    def run_slowly(self, execute: Callable[..., Any], arguments: Sequence[Any]) -> Any:
-        """The path of functions, and of the ops that the fast path refuses."""
-        op, inputs, attributes = tf.compat.as_str(arguments[2]), *arguments[3:5]
-        self.attempt.op = op
-        outputs = execute(*arguments)
-        self.attempt.op = ""
-        self._observe(op, inputs, attributes, outputs)
-        return outputs
-
-    def _on_callback(
-        self, op: str, inputs: Any, attrs: Any, outputs: Any, op_name: str | None = None, graph: Any = None
-    ) -> Any:
-        if graph is None:
-            self._observe(tf.compat.as_str(op), inputs, attrs, outputs or ())
-        # While tracing, the program's own callbacks get what this one returns.
-        return None if graph is None or outputs is None else list(outputs)
-
-    def _observe(self, op: str, inputs: Sequence[Any], attributes: Any, outputs: Sequence[Any]) -> None:
+    def observe(self, op: str, inputs: Sequence[Any], attributes: Any, outputs: Sequence[Any]) -> None:
+        """After an eager op or a function has run."""
         with self.lock:
             nodes = self.read_log()
             if self._has_gpu is None:
                 self._has_gpu = bool(tf.config.list_logical_devices("GPU"))
-                self.send_once(Told.RAN if self._has_gpu else Told.GPU_HIDDEN)
+                self.journal.send_once(Told.RAN if self._has_gpu else Told.GPU_HIDDEN)
             if not self._has_gpu:
                 return
-            self.forward_findings(op)
+            operation = None if op_definition(op) is None else Operation.of_call(op, attributes)
+            self.forward_findings(operation)
             device = self._devices.get(op)
             if device is None:
-                self.send_once(Told.UNOBSERVED, op=op)
+                self.journal.send_once(Told.UNOBSERVED, op=op)
                 return
-            inputs = _flattened(inputs)
             incoming = tuple(map(_is_data, inputs))
-            if op_definition(op) is None:
+            if operation is None:
                 results = self._follow_call(op, device, incoming, nodes)
             else:
-                work = Work(op, types_of(op, attributes_by_name(attributes).get), device)
+                work = Work(op, operation.types, device)
+                if not work.on_cpu and op not in PASS_THROUGH:
+                    self._send_reports(reports_met(eager_launch(operation, inputs)))
+                    if self._triggers:
+                        self._triggers.on_op(operation, inputs, _is_data)
                 results = (self._follow_op(work, any(incoming), inputs, outputs),) * len(outputs)
             for output, is_data in zip(outputs, results):
                 setattr(output, _IS_DATA, is_data)
@@ -126,17 +106,14 @@ class ProgramObserver:
 
     def _follow_op(self, work: Work, on_data: bool, inputs: Sequence[Any], outputs: Sequence[Any]) -> bool:
         trail = self._flow.through(work, DATA if on_data else 0)
-        if work.op in PASS_THROUGH or _cpu_requested():
+        if work.op in PASS_THROUGH or cpu_requested():
             return bool(trail)
-        shapes = list(map(shape_of, inputs)), list(map(shape_of, outputs))
-        triggers = () if work.on_cpu else self._traces.triggered(work.op, *shapes)
-        if (trail > DATA or triggers) and not (origin := running_origin()).is_bookkeeping:
-            self._send_triggers(triggers)
-            if trail > DATA:
-                key = (work, origin if _unasked_fallback(work) else None)
-                if key not in self._slots:
-                    self._slots[key] = self._send_work([(work, origin, 1.0)])
-                self.journal.count(self._slots[key], cost_of(work.op, *shapes))
+        if trail > DATA and not (origin := running_origin()).is_bookkeeping:
+            key = (work, origin if _unasked_fallback(work) else None)
+            if key not in self._slots:
+                self._slots[key] = self._send_work([(work, origin, 1.0)])
+            shapes = list(map(shape_of, inputs)), list(map(shape_of, outputs))
+            self.journal.count(self._slots[key], cost_of(work.op, *shapes))
         if trail or on_data:
             return bool(trail)
         # What tf.ones or tf.linspace makes is this program's data.
@@ -145,12 +122,12 @@ class ProgramObserver:
     def _follow_call(
         self, name: str, device: str, incoming: tuple[bool, ...], nodes: Sequence[LoggedNode]
     ) -> tuple[bool, ...]:
-        if _cpu_requested():
+        if cpu_requested():
             return ()
         key = (name, device, incoming)
         if key not in self._calls:
             placements = Placements(nodes) if nodes else self.placements()
-            self._calls[key] = self.follow(self._library, name, incoming, device, placements)
+            self._calls[key] = self.follow(Library(), name, incoming, device, placements)
         self.journal.count(self._calls[key].slot, 1)
         return self._calls[key].results
 
@@ -169,7 +146,7 @@ class ProgramObserver:
             if work.op in PASS_THROUGH or (node and (node.on_cpu_by_request or node.origin.is_bookkeeping)):
                 continue
             if node and not work.on_cpu:
-                self._send_triggers(node.triggers)
+                self._send_reports(node.reports)
             if work in on_data:
                 origin, cost = (node.origin, node.cost) if node else (untraced, UNKNOWN_SIZE)
                 works.append((_corrected(work), origin, cost))
@@ -198,37 +175,24 @@ class ProgramObserver:
         )
         return slot
 
-    def _send_triggers(self, reports: Iterable[str]) -> None:
+    def _send_reports(self, reports: Iterable[str]) -> None:
         for report in reports:
-            self.send_once(Told.TRIGGERED, report=report)
+            self.journal.send_once(Told.REPORTED, report=report)
 
-    def send_once(self, kind: Told, **fields: Any) -> None:
-        if (key := (kind, *fields.values())) not in self._sent:
-            self._sent.add(key)
-            self.journal.send(kind, **fields)
-
-    def forward_findings(self, running: str = "") -> None:
+    def forward_findings(self, running: Operation | None = None) -> None:
         """Add an origin to what the emulator has just found. It names an eager op's node after the op."""
-        for finding in map(json.loads, self._findings.read_new().splitlines()):
-            if finding["event"] == EventKind.FINDING and finding["pid"] == os.getpid():
-                node = None if finding["op"] == running else self._traces.running_node(finding["node"])
-                origin = node.origin if node else running_origin()
-                self.journal.send(Told.FINDING, **finding, **origin.fields(), test=current_test())
-
-    def on_mend(self, mend: Any) -> None:
-        node = self._traces.node(mend.function, mend.node) if mend.node else None
-        origin = node.origin if node else self._traces.callers.get(mend.function) or running_origin()
-        self.send_once(
-            Told.MENDED,
-            mend=mend.kind,
-            reason=mend.failure,
-            op=mend.op or None,
-            dtype=mend.dtype or None,
-            precaution=mend.precaution,
-            called=called_for(mend.op, node),
-            test=current_test(),
-            **origin.fields(),
-        )
+        for found in map(json.loads, self._findings.read_new().splitlines()):
+            if found["event"] in (EventKind.FINDING, EventKind.GAP) and found["pid"] == os.getpid():
+                eager = running if running and found["op"] == running.op else None
+                node = None if eager else self._traces.running_node(traced_name(found["node"] or ""))
+                self.journal.send(
+                    Told.EMULATED,
+                    **found,
+                    **(node.origin if node else running_origin()).fields(),
+                    told=found["event"],
+                    is_harmless=bool(eager and _is_about_an_unused_output(found["message"], eager)),
+                    test=current_test(),
+                )
 
 
 class _NodeFollower(Follower):
@@ -262,8 +226,10 @@ def called_for(op: str | None, node: TracedNode | None) -> str | None:
     return node.called if node else public_function(running_frames())
 
 
-def _flattened(values: Sequence[Any]) -> list[Any]:
-    return [one for value in values for one in (value if isinstance(value, (list, tuple)) else (value,))]
+def _is_about_an_unused_output(message: str, operation: Operation) -> bool:
+    used = eagerly_used(operation)
+    unused = (name for place, (name, _) in enumerate(operation.outputs) if place not in used)
+    return any(message.startswith(f"`{name}`") for name in unused)
 
 
 def _is_data(value: Any) -> bool:
@@ -274,7 +240,7 @@ def _is_data(value: Any) -> bool:
     return bool(marked)
 
 
-def _cpu_requested() -> bool:
+def cpu_requested() -> bool:
     return "CPU" in context.context().device_name
 
 

@@ -8,7 +8,7 @@ import re
 import sys
 import sysconfig
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from types import FrameType
 from typing import Any, NamedTuple
@@ -16,7 +16,9 @@ from typing import Any, NamedTuple
 Frames = Iterable[tuple[FrameType, int]]
 
 _BOOKKEEPING = re.compile(r"initializer|init_ops|check_ops|seed_generator|summary_ops")
-_MACHINERY = re.compile(r"(tensorflow|keras|tf_keras|_?pytest|pluggy|xdist|execnet|absl|numpy|wrapt)/")
+_MACHINERY = re.compile(
+    r"(tensorflow|keras|tf_keras|_?pytest|pluggy|xdist|execnet|absl|numpy|wrapt|IPython|decorator)\b"
+)
 _OURS = os.path.dirname(os.path.dirname(__file__))
 # The methods through which Keras objects do their work, also as AutoGraph renames them.
 _OWNING_METHODS = frozenset(
@@ -33,6 +35,7 @@ _OWNER_CLASSES = {
     "layer": {"Layer"},
 }
 _projects: tuple[str, ...] = ()
+_on_use: Callable[[str, str], object]
 
 
 class Origin(NamedTuple):
@@ -40,13 +43,15 @@ class Origin(NamedTuple):
     where: str | None = None
     # The Keras object at work, such as "layer dense_2 (Dense)".
     owner: str | None = None
-    # The owner, or else the function, under a name that stays the same when lines move.
+    # The owner without the number that Keras adds to a name, and the line's function as path:name.
+    # Both stay the same when lines move.
     anchor: str | None = None
+    function: str | None = None
     # Initialisers, asserts, input pipelines and the like are not reported as fallbacks.
     is_bookkeeping: bool = False
 
     def fields(self) -> dict[str, str | None]:
-        return {"where": self.where, "owner": self.owner, "anchor": self.anchor}
+        return {"where": self.where, "owner": self.owner, "anchor": self.anchor, "function": self.function}
 
 
 class _File(Enum):
@@ -57,10 +62,13 @@ class _File(Enum):
     GENERATED = auto()
 
 
-def configure(projects: Sequence[str]) -> None:
-    """`projects` are the installed files and folders that hold the user's own code."""
-    global _projects
-    _projects = tuple(projects)
+def configure(projects: Sequence[str], on_use: Callable[[str, str], object]) -> None:
+    """`projects` are the installed files and folders that hold the user's own code.
+
+    `on_use` hears the role and the class of each Keras object that is found at work.
+    """
+    global _projects, _on_use
+    _projects, _on_use = tuple(projects), on_use
 
 
 @functools.cache
@@ -91,6 +99,13 @@ def running_origin() -> Origin:
     return origin_among(running_frames())
 
 
+def is_called_by_metalfix() -> bool:
+    """It tries some kernels on its own inputs, to learn whether they are faulty."""
+    files = (frame.f_code.co_filename for frame, _ in running_frames())
+    caller = next((one for one in files if not (one.startswith(_OURS) or "/tensorflow/python/" in one)), "")
+    return caller.endswith("/metalfix.py")
+
+
 def origin_among(frames: Frames) -> Origin:
     """`frames` starts with the innermost. Without a line of the user's, a library's line stands in."""
     line = library_line = owner = None
@@ -114,8 +129,8 @@ def origin_among(frames: Frames) -> Origin:
             break
     line = line or library_line
     where, function = (f"{line[0]}:{line[1]}", f"{line[0]}:{line[2]}") if line else (None, None)
-    name, anchor = owner or (None, function)
-    return Origin(where, name, anchor, is_bookkeeping)
+    name, anchor = owner or (None, None)
+    return Origin(where, name, anchor, function, is_bookkeeping)
 
 
 def _is_called_from_the_cpu(frame: FrameType) -> bool:
@@ -142,6 +157,7 @@ def _owner(instance: Any, inside_users_code: bool) -> tuple[str, str] | None:
     # A line says more than the name of the whole model.
     if role is None or (role == "model" and inside_users_code):
         return None
+    _on_use(role, kind.__name__)
     name = kind.__name__ if role == "optimizer" else str(getattr(instance, "name", None) or kind.__name__)
     described = f"{role} {name} ({kind.__name__})" if role == "layer" else f"{role} {name}"
     # Keras numbers names in the order in which objects are made.

@@ -12,8 +12,10 @@ from tensorflow.python.eager import context
 
 from opmatrix.worker.observe.library import Function, Library, read_node
 from opmatrix.worker.observe.observer import looks_like_data
+from opmatrix.worker.program import start
 from opmatrix.worker.program.journal import Told
 from opmatrix.worker.program.observer import ProgramObserver
+from opmatrix.worker.program.origins import running_origin
 
 _WHOLE_GRAPH = ""
 
@@ -73,14 +75,19 @@ def _follow(
     observer: ProgramObserver, session: Any, feeds: frozenset[str], wanted: frozenset[str]
 ) -> int | None:
     if not any(device.device_type == "GPU" for device in session.list_devices()):
-        observer.send_once(Told.GPU_HIDDEN)
+        observer.journal.send_once(Told.GPU_HIDDEN)
         return None
-    observer.send_once(Told.RAN)
+    observer.journal.send_once(Told.RAN)
+    if start.task["twin"]:
+        why = "the graphs of a Session are not run again on the CPU"
+        observer.journal.send_once(
+            Told.UNCHECKED, op="Session.run", dtype=None, message=why, **running_origin().fields()
+        )
     function, incoming = _as_function(session.graph, feeds, wanted)
     library = _GraphLibrary(session.graph, function)
     placements = observer.placements()
     if function.nodes and not any(placements.device_of("", node) for node in function.nodes):
-        observer.send_once(Told.UNOBSERVED, op="Session.run")
+        observer.journal.send_once(Told.UNOBSERVED, op="Session.run")
     return observer.follow(library, _WHOLE_GRAPH, incoming, "GPU", placements).slot
 
 
@@ -97,8 +104,7 @@ def _as_function(graph: Any, feeds: frozenset[str], wanted: frozenset[str]) -> t
         if node.name in feeds or node.type in ("Const", "VariableV2", "VarHandleOp"):
             arguments[node.name] = _holds_data(node)
             continue
-        inputs = tuple((tensor.op.name, tensor.value_index) for tensor in node.inputs)
-        nodes[node.name] = read_node(node.node_def)._replace(inputs=inputs)
+        nodes[node.name] = read_node(node.node_def)
         ends.update(before.name for before in node.control_inputs)
         pending += [*(tensor.op for tensor in node.inputs), *node.control_inputs]
     # An index past a node's last output stands for all of them.

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import faulthandler
 import functools
-import importlib.util
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -13,23 +12,28 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from opmatrix.worker.observe.logtext import LAUNCH_LOG
 from opmatrix.worker.program import endings, origins
+from opmatrix.worker.program.aside import is_aside
 from opmatrix.worker.program.journal import Journal, Told
+from opmatrix.worker.program.mending import Metalfix
 
 if TYPE_CHECKING:
-    from opmatrix.worker.program.observer import ProgramObserver
+    from opmatrix.worker.program.runtime import Runtime
 
 _LOG_LEVEL = b"TF_CPP_MIN_LOG_LEVEL"
 
 journal: Journal
 task: Mapping[str, Any]
-_observer: ProgramObserver | None = None
+_metalfix: Metalfix
+_runtime: Runtime | None = None
+_execute_cancelable: Any
 
 
 def start(given: Mapping[str, Any]) -> None:
-    global journal, task
+    global journal, task, _metalfix
     task, journal = given, Journal(given["folder"])
-    origins.configure(task["projects"])
+    origins.configure(task["projects"], lambda role, name: journal.send_once(Told.USED, role=role, name=name))
     endings.watch(journal)
     hooks = _ImportHooks()
     hooks.after["multiprocessing.process"] = endings.watch_multiprocessing
@@ -38,8 +42,10 @@ def start(given: Mapping[str, Any]) -> None:
     # This early, our wrappers lie inside those of metalfix and see what really runs.
     hooks.after["tensorflow.python.pywrap_tfe"] = _wrap_execution
     hooks.after["tensorflow"] = _after_tensorflow
-    hooks.after["metalfix"] = _listen_to_metalfix
+    hooks.after["keras"] = hooks.after["tf_keras"] = _tell_version
     sys.meta_path = _FirstStaysFirst([hooks, *sys.meta_path])
+    _metalfix = Metalfix(journal, task)
+    hooks.after["metalfix"] = _metalfix.on_import
 
 
 class _FirstStaysFirst(list):  # type: ignore[type-arg]
@@ -59,6 +65,8 @@ class _ImportHooks:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         # Users copy metalfix.py into any package.
         key = "metalfix" if name.endswith(".metalfix") else name
+        if key == "metalfix" and (in_its_place := _metalfix.spec_in_place_of_the_programs(name)):
+            return in_its_place
         if key not in self.after:
             return None
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
@@ -79,6 +87,12 @@ def _before_tensorflow() -> None:
     faulthandler.enable(2, all_threads=False)
     _divert_native_output()
     _pin_log_level()
+    if task["may_die"]:
+        os.putenv("TF_CPP_VMODULE", LAUNCH_LOG)
+
+
+def _tell_version(package: ModuleType) -> None:
+    journal.send(Told.IMPORTED, name=package.__name__, version=getattr(package, "__version__", None))
 
 
 def _native_log() -> Path:
@@ -103,59 +117,61 @@ def _pin_log_level() -> None:
 
 
 def _wrap_execution(pywrap: Any) -> None:
-    fast_path = pywrap.TFE_Py_FastPathExecute
+    global _execute_cancelable
+    fast_path, _execute_cancelable = pywrap.TFE_Py_FastPathExecute, pywrap.TFE_Py_ExecuteCancelable
 
-    def run_op(context: Any, op: str, *arguments: Any) -> Any:
-        if _observer is None:
-            return fast_path(context, op, *arguments)
-        return _observer.run_op(fast_path, context, op, arguments)
+    def run_quickly(*arguments: Any) -> Any:
+        if _runtime is None or is_aside():
+            return fast_path(*arguments)
+        # TensorFlow then takes its other path, on which an op comes with all its inputs and attributes.
+        raise sys.modules["tensorflow.python.eager.core"]._FallbackException
 
-    def run_slowly(execute: Callable[..., Any], *arguments: Any) -> Any:
-        return _observer.run_slowly(execute, arguments) if _observer else execute(*arguments)
+    def run(execute: Callable[..., Any], *arguments: Any) -> Any:
+        return execute(*arguments) if _runtime is None or is_aside() else _runtime.execute(execute, arguments)
 
-    pywrap.TFE_Py_FastPathExecute = run_op
+    pywrap.TFE_Py_FastPathExecute = run_quickly
+    # Under IPython, TensorFlow would print placements among the program's output and not into the log.
+    pywrap.TFE_Py_EnableInteractivePythonLogging = lambda: None
     for name in ("TFE_Py_Execute", "TFE_Py_ExecuteCancelable"):
-        setattr(pywrap, name, functools.partial(run_slowly, getattr(pywrap, name)))
+        setattr(pywrap, name, functools.partial(run, getattr(pywrap, name)))
 
 
-def _after_tensorflow(_: ModuleType) -> None:
-    global _observer
+def _after_tensorflow(tensorflow: ModuleType) -> None:
+    global _runtime
     from tensorflow.python.eager.context import Context
 
+    from opmatrix.worker.program import optimised
     from opmatrix.worker.program.errors import ErrorWatcher
     from opmatrix.worker.program.observer import ProgramObserver
+    from opmatrix.worker.program.running import Running
+    from opmatrix.worker.program.runtime import Runtime
     from opmatrix.worker.program.sessions import observe_sessions
     from opmatrix.worker.program.traces import ProgramTraces
+    from opmatrix.worker.program.triggers import Triggers
+    from opmatrix.worker.program.twin.calls import Twin
     from opmatrix.worker.startup import start_tensorflow
 
     journal.send(Told.READY, **start_tensorflow())
+    _tell_version(tensorflow)
     # The program cannot switch the placement log off, nor lose it by making a new context.
     Context._log_device_placement = property(lambda context: True, lambda context, enable: None)
     Context.log_device_placement = Context._log_device_placement
-    traces = ProgramTraces(task["triggers"])
+    optimised.execute_cancelable = _execute_cancelable
+    traces = ProgramTraces()
     traces.watch()
-    observer = _observer = ProgramObserver(journal, traces, _native_log())
+    triggers = Triggers(journal, traces, task["metal"]) if task["triggers"] else None
+    observer = ProgramObserver(journal, traces, triggers, _native_log())
+    running = Running(journal) if task["may_die"] else None
+    runtime = _runtime = Runtime(journal, traces, observer, triggers, running)
     observe_sessions(observer)
     endings.describe = ErrorWatcher(journal, traces, observer).watch()
+    if task["twin"]:
+        Twin(journal, traces, observer, runtime, running).watch()
 
     def begin_again() -> None:
         _divert_native_output()
         observer.begin(_native_log())
 
     os.register_at_fork(after_in_child=begin_again)
-    if task["metalfix"] and "metalfix" not in sys.modules:
-        spec: Any = importlib.util.spec_from_file_location("metalfix", task["metalfix"])
-        module = sys.modules["metalfix"] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-    _listen_to_metalfix(sys.modules.get("metalfix"))
-
-
-def _listen_to_metalfix(metalfix: Any) -> None:
-    if hasattr(metalfix, "listeners") and _on_mend not in metalfix.listeners:
-        journal.send(Told.METALFIX)
-        metalfix.listeners.append(_on_mend)
-
-
-def _on_mend(mend: Any) -> None:
-    if _observer:
-        _observer.on_mend(mend)
+    _metalfix.on_mend = lambda mend, is_ours: None if is_aside() else runtime.on_mend(mend, is_ours)
+    _metalfix.keep_the_program_going()

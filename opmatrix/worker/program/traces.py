@@ -1,19 +1,23 @@
-"""Remembers each node that the program adds to a graph: its origin, its cost and the reports it triggers."""
+"""Remembers each node that the program adds to a graph: its origin, its cost and its shapes."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tensorflow.python.framework import ops
 
 from opmatrix.worker.observe.registry import Types, gpu_kernel, main_dtype, op_definition, types_of
+from opmatrix.worker.program.aside import is_aside
 from opmatrix.worker.program.costs import Shape, cost_of, shape_of
+from opmatrix.worker.program.launches import reports_met, traced_launch
 from opmatrix.worker.program.origins import Origin, public_function, running_frames, running_origin
 
-# A graph called `step` becomes functions such as __inference_step_12 and __forward_step_15_metalfix1.
-_FUNCTION_NAME = re.compile(r"(?:__inference_|__forward_)?(.*?)(_\d+)?(?:_metalfix\d+)?", re.DOTALL)
+# A graph called `step` becomes functions such as __inference_step_12 and __forward_step_15.
+_FUNCTION_NAME = re.compile(r"(?:__inference_|__forward_)?(.*?)(_\d+)?", re.DOTALL)
+# What the twin and metalfix add to the name of a function that they have copied.
+COPY_SUFFIX = re.compile(r"_(?:tapped|metalfix)\d+")
 _GRADIENT_SCOPE = re.compile(r"(?:^|/)(?:gradient_tape|gradients(?:_\d+)?)/(.*)")
 
 
@@ -23,8 +27,10 @@ class TracedNode(NamedTuple):
     origin: Origin
     cost: float
     on_cpu_by_request: bool
-    # The ids of the public reports whose trigger it matches.
-    triggers: tuple[str, ...]
+    # Of its inputs, with None for what is open.
+    shapes: Sequence[Sequence[int | None] | None]
+    # The ids of the public reports whose trigger it meets.
+    reports: tuple[str, ...]
     # A convolution with groups, or in 3-D with its channels first. Keras gives these to XLA.
     is_beyond_cpu_kernels: bool
     # The public function that made it, for an op that only XLA can run.
@@ -36,11 +42,7 @@ class TracedNode(NamedTuple):
 
 
 class ProgramTraces:
-    def __init__(self, triggers: Mapping[str, Mapping[str, Any]]) -> None:
-        self._triggers: dict[str, list[tuple[str, Mapping[str, Any]]]] = {}
-        for report, trigger in triggers.items():
-            for op in trigger["ops"]:
-                self._triggers.setdefault(op, []).append((report, trigger))
+    def __init__(self) -> None:
         # A later graph or node of the same name replaces an earlier one, so retracing adds nothing.
         self._graphs: dict[str, dict[str, TracedNode]] = {}
         self._latest: dict[str, TracedNode] = {}
@@ -54,12 +56,13 @@ class ProgramTraces:
 
         def finish_and_remember(graph: Any, node: Any, *arguments: Any, **keywords: Any) -> Any:
             finish(graph, node, *arguments, **keywords)
-            self._remember(getattr(graph, "name", ""), node)
+            if not is_aside():
+                self._remember(getattr(graph, "name", ""), node)
 
         ops.Graph._create_op_helper = finish_and_remember
 
     def node(self, function: str, name: str) -> TracedNode | None:
-        parts = _FUNCTION_NAME.fullmatch(function)
+        parts = _FUNCTION_NAME.fullmatch(COPY_SUFFIX.sub("", function))
         assert parts
         for graph in (parts[1] + (parts[2] or ""), parts[1]):
             if found := self._graphs.get(graph, {}).get(name):
@@ -76,21 +79,6 @@ class ProgramTraces:
         """The latest use of `op` that the GPU has no kernel for."""
         return self._without_kernel.get(op)
 
-    def triggered(
-        self, op: str, inputs: Sequence[Shape], outputs: Sequence[Shape], node: Any = None
-    ) -> tuple[str, ...]:
-        if op not in self._triggers:
-            return ()
-        rank = len(inputs[0]) if inputs else 0
-        width = outputs[0][-1] if outputs and outputs[0] else 0
-        return tuple(
-            report
-            for report, trigger in self._triggers[op]
-            if rank >= trigger.get("min_rank", 0)
-            and width >= trigger.get("min_width", 0)
-            and _follows(node, trigger.get("after", ()))
-        )
-
     def _remember(self, graph: str, node: Any) -> None:
         op, name = node.type, node.name
         if op in ("Const", "Placeholder", "NoOp", "Identity"):
@@ -102,13 +90,15 @@ class ProgramTraces:
         if op.endswith("PartitionedCall"):
             self.callers[node.get_attr("f").name] = origin
         inputs, outputs = list(map(shape_of, node.inputs)), list(map(shape_of, node.outputs))
+        launch = traced_launch(node)
         traced = TracedNode(
             op=op,
             types=types_of(op, node.get_attr),
             origin=origin,
             cost=cost_of(op, inputs, outputs),
             on_cpu_by_request="CPU" in node.device.upper(),
-            triggers=self.triggered(op, inputs, outputs, node),
+            shapes=tuple(launch.shapes),
+            reports=(*reports_met(launch), *["dense-relu-skipped"] * _ends_a_dense_layer(node)),
             is_beyond_cpu_kernels=op in ("Conv2D", "Conv3D") and _is_unusual(node, *inputs),
             called=public_function(running_frames()) if op.startswith("Xla") else None,
         )
@@ -129,11 +119,11 @@ class ProgramTraces:
         return origin
 
 
-def _follows(node: Any, producers: Sequence[Sequence[str]]) -> bool:
-    for allowed in producers:
-        if node is None or not node.inputs or (node := node.inputs[0].op).type not in allowed:
-            return False
-    return True
+def _ends_a_dense_layer(node: Any) -> bool:
+    """Where Apple's graph pass is not run, this is the only sign of what it would fuse."""
+    if node.type not in ("Relu", "Relu6") or (bias := node.inputs[0].op).type not in ("BiasAdd", "AddV2"):
+        return False
+    return bool(bias.inputs[0].op.type == "MatMul")
 
 
 def _is_unusual(node: Any, image: Shape, kernel: Shape) -> bool:

@@ -1,0 +1,97 @@
+"""One call that the program made, with all that is needed to repeat it, and its comparison with the CPU."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from opmatrix.worker.judge.compare import is_more_than_rounding, nudged
+from opmatrix.worker.program.operations import array_of, copied_to_cpu, read_variable
+from opmatrix.worker.program.optimised import Outline
+from opmatrix.worker.program.twin.narrowing import Culprit, Narrowing
+from opmatrix.worker.program.twin.pieces import wrong_elements
+from opmatrix.worker.program.twin.plans import Body, Tap
+from opmatrix.worker.program.twin.reference import holds_numbers
+from opmatrix.worker.program.twin.replay import Replay, Variable
+
+_RERUNS = 3
+
+
+class Verdict(NamedTuple):
+    replay: Replay
+    culprits: Sequence[Culprit] = ()
+    # The results differ by more than rounding, and each op is right by itself.
+    is_unexplained: bool = False
+
+
+class Sample(NamedTuple):
+    body: Body
+    # The program's own tensors, and the copies that were taken before the call.
+    inputs: Sequence[Any]
+    recorded: Sequence[Any]
+    tapped: Mapping[Tap, Sequence[Sequence[Any]]]
+    outputs: Sequence[Any]
+    # The outputs that count, or None for all.
+    used: Collection[int] | None
+
+    def judge(self, outline: Outline | None) -> Verdict:
+        """Only what leaves the function is compared, so that the GPU runs it with all its fusions."""
+        replay = Replay(self.body, self.recorded, self.tapped)
+        differing = {
+            key: gpu
+            for key, cpu in _results(replay)
+            if (gpu := self._differing(key, cpu, replay)) is not None
+        }
+        if not differing:
+            return Verdict(replay)
+        narrowing = Narrowing(outline, self.used)
+        Replay(self.body, self.recorded, self.tapped, narrowing.watch)
+        if narrowing.culprits:
+            return Verdict(replay, narrowing.culprits)
+        cpu, reruns = (
+            dict(_results(replay)),
+            [dict(_results(self._nudged(seed, replay))) for seed in range(_RERUNS)],
+        )
+        is_unexplained = any(
+            is_more_than_rounding(cpu[key], gpu, [rerun[key] for rerun in reruns if key in rerun])
+            for key, gpu in differing.items()
+        )
+        return Verdict(replay, is_unexplained=is_unexplained)
+
+    def _differing(self, key: tuple[str, int], cpu: Any, replay: Replay) -> Any:
+        """The GPU's value of that result, if it is not the CPU's."""
+        kind, place = key
+        if kind == "output" and self.used is not None and place not in self.used:
+            return None
+        tensor = copied_to_cpu(self.outputs[place]) if kind == "output" else read_variable(self.inputs[place])
+        if tensor is None:
+            return None
+        gpu = array_of(tensor)
+        value = self.recorded[place].value if kind == "variable" else None
+        before = None if value is None else array_of(value)
+        differs = gpu.shape != cpu.shape or wrong_elements(0, cpu, gpu, replay.narrowest, [cpu], before).any()
+        return gpu if differs else None
+
+    def _nudged(self, seed: int, replay: Replay) -> Replay:
+        random = np.random.default_rng(seed)
+        moved: dict[int, Any] = {}
+
+        def move(one: Any) -> Any:
+            if isinstance(one, Variable):
+                return moved.setdefault(id(one), one._replace(value=move(one.value)))
+            if one is None or not one.dtype.is_floating:
+                return one
+            return tf.constant(nudged(array_of(one), random, [replay.narrowest]))
+
+        tapped = {tap: [list(map(move, tensors)) for tensors in runs] for tap, runs in self.tapped.items()}
+        return Replay(self.body, list(map(move, self.recorded)), tapped)
+
+
+def _results(replay: Replay) -> Iterator[tuple[tuple[str, int], Any]]:
+    for kind, tensors in (("output", dict(enumerate(replay.results))), ("variable", replay.variables)):
+        for place, tensor in tensors.items():
+            if tensor is not None and holds_numbers(tensor.dtype):
+                yield (kind, place), array_of(tensor)
