@@ -98,6 +98,8 @@ def _outcome(earlier: Sequence[_Program], last: _Program, send: Send, metalfix: 
     def attempt() -> Outcome:
         try:
             actual = last.on_gpu()
+        except FloatingPointError as error:
+            return Outcome(Status.ERROR, Reason.PROBE, message=str(error))
         except Exception as error:
             # The CPU ran eagerly, and so was spared the checks of a graph's shapes.
             if isinstance(error, ValueError) and "with input shapes" in str(error):

@@ -83,11 +83,13 @@ def on_references(update: Any, *initial: Any) -> Any:
         with tf.control_dependencies([update(*references)]):
             return [tf.raw_ops.DestroyTemporaryVariable(ref=r, var_name=n) for r, n in zip(references, names)]
 
-    # Arithmetic cannot clear a NaN that was left in memory. While a result is held, the next lies elsewhere.
-    results = [tf.function(run, autograph=False)(*initial)]
-    while len(results) < 8 and any(np.isnan(x).any() for x in results[-1]):
-        results.append(tf.function(run, autograph=False)(*initial))
-    return results[-1]
+    # Arithmetic cannot clear a NaN that earlier work left in memory, so that is first overwritten with zeros.
+    zeros = [tf.constant(np.zeros(initial[0].shape, "float32")) for _ in range(32)]
+    del zeros
+    results = tf.function(run, autograph=False)(*initial)
+    if any(np.isnan(x).any() for x in results):
+        raise FloatingPointError("a new variable may have held NaN")
+    return results
 
 
 def behaviour(draws: Any, low: float, high: float, mean: float, deviation: float) -> Any:
