@@ -17,6 +17,7 @@ import yaml
 
 from opmatrix.paths import PACKAGE, cache_dir
 from opmatrix.stacks.catalog import select_stacks
+from opmatrix.store.bundles import read_bundles
 from tests.harness.running import PROBES, alive, noted, wait_for
 
 FILES = sorted((PACKAGE.parent / ".github/workflows").glob("*.yml"))
@@ -232,6 +233,37 @@ def test_three_nights_clean_then_broken_by_an_update_then_still_broken(simulatio
     published = actions.play("publish")
     assert published.status == 0, published.printed
     assert any("lab-update" in page.read_text() for page in actions.artifacts.rglob("*.html"))
+
+
+LAB = {
+    "lab/pyproject.toml": '[project]\nname = "lab-models"\nversion = "1"\n',
+    "lab/lab_models.py": "import inflection\n\nFACTOR = len(inflection.pluralize('cell'))\n",
+    "requirements.txt": "inflection==0.5.1\n",
+    "probes/lab.py": """
+import lab_models
+import numpy as np
+
+from opmatrix.worker.api import probe
+
+
+@probe("workloads/lab-scale", modes=["eager"])
+def scale(dtype):
+    return (lambda x: x * lab_models.FACTOR), [np.ones(2, dtype)]
+""",
+}
+
+
+@pytest.mark.exhaustive
+def test_a_night_imports_the_labs_package_and_sweeps(simulation, tmp_path):
+    actions = Actions(tmp_path, LAB)
+    variables = {"STACK": "1.2.0", "PROBES": "probes", "WITH": "./lab", "REQUIREMENTS": "requirements.txt"}
+    job = actions.play(
+        "measure", "--sample 0 -- --no-catalogue", SWEPT_OPS="Floor and not Div and not Mod", **variables
+    )
+    assert job.status == 0, job.printed
+    probes = read_bundles([actions.artifacts]).probes()
+    assert "1 case simulated" in job.summary and probes["workloads/lab-scale"].is_own
+    assert probes["ops/Floor"].agreeing_calls["float32"] > 0
 
 
 def test_a_night_whose_probes_cannot_be_imported_is_red_and_says_why(simulation, tmp_path):
