@@ -20,7 +20,7 @@ from opmatrix.model import PLUGIN_REASONS, Case, Evidence, ProbeInfo, Result, Wo
 from opmatrix.store.results import Results
 
 
-class Advice(NamedTuple):
+class Suggestion(NamedTuple):
     sentence: str
     # The advice alone, without where it helps.
     text: str
@@ -93,7 +93,7 @@ class Summary:
     def upgrade(self, failures: Sequence[Ruling], destinations: Destinations) -> Upgrade | None:
         return upgrade_for(failures, self.cells, self.timelines, destinations)
 
-    def advice(self, rulings: Sequence[Ruling], destinations: Destinations) -> list[Advice]:
+    def advice(self, rulings: Sequence[Ruling], destinations: Destinations) -> list[Suggestion]:
         """What to do about these cases, each thing once: what mended them, an upgrade, and untried advice."""
         found = self.offers(rulings)
         failures = [
@@ -111,10 +111,10 @@ class Summary:
                 for fault in self.faults_of(failure):
                     untried.setdefault(fault.remedy, {})[f"“{fault.title}”"] = None
         return [
-            *(Advice(offer.sentence, offer.advice, offer=offer) for offer in found),
+            *(Suggestion(offer.sentence, offer.advice, offer=offer) for offer in found),
             *map(_upgrade_advice, targets.values()),
             *(
-                Advice(f"{text} This is general advice for {listing(names)}.", text)
+                Suggestion(f"{text} This is general advice for {listing(names)}.", text)
                 for text, names in untried.items()
             ),
         ]
@@ -127,6 +127,12 @@ def faults_in(rulings: Iterable[Ruling]) -> dict[Fault, list[Ruling]]:
         for fault in _faults_of(ruling) if ruling.fails and not ruling.result.is_workaround else ():
             found.setdefault(fault, []).append(ruling)
     return {fault: found[fault] for fault in FAULTS if fault in found} if len(found) > 1 else found
+
+
+def marks_on(result: Result) -> list[KnownIssue]:
+    """The reported limits of Metal that this case meets on its release."""
+    marks = marks_of(result) if result.outcome.gpu_ops else ()
+    return [mark for mark in marks if mark.is_open_on(result.setting.metal)]
 
 
 def read_summaries(store: Results, probes: Collection[str]) -> dict[str, Summary]:
@@ -157,11 +163,9 @@ def merged_info(versions: Sequence[ProbeInfo]) -> ProbeInfo:
 
 def _reports_on(cell: Cell) -> list[KnownIssue]:
     lead = cell.lead.result
-    found = issues_for_probe(lead.case.probe)
-    for result, _, _ in cell.rulings:
-        if result.outcome.gpu_ops:
-            found += marks_of(result)
-    return [one for one in {one.id: one for one in found}.values() if one.is_open_on(lead.setting.metal)]
+    found = issues_for_probe(lead.case.probe, lead.setting.metal)
+    found += [mark for result, _, _ in cell.rulings if result.outcome.gpu_ops for mark in marks_on(result)]
+    return list({one.id: one for one in found}.values())
 
 
 def _faults_of(failure: Ruling) -> tuple[Fault, ...]:
@@ -178,11 +182,11 @@ def _covers(offer: Offer, failure: Ruling) -> bool:
     return not offer.is_metalfix and failure.stack in offer.stacks and failure.case.variant in offer.mends
 
 
-def _upgrade_advice(upgrades: Sequence[Upgrade]) -> Advice:
+def _upgrade_advice(upgrades: Sequence[Upgrade]) -> Suggestion:
     """For upgrades to one stack, from the newest source first."""
     first, sources = upgrades[0], release_ranges([one.source for one in upgrades])
     weakest = min((one.cell for one in upgrades), key=lambda cell: SEVERITY[cell.verdict])
     sentence = (
         f"From {sources}, upgrade to {first.stack}. There the failing cases read: {describe_cell(weakest)}."
     )
-    return Advice(f"{sentence} {first.credit}", first.command, first.command)
+    return Suggestion(f"{sentence} {first.credit}", first.command, first.command)

@@ -74,6 +74,7 @@ class _Site:
             macs=MACS,
             choices_of_install=install_choices(),
             regressions=[one for page in survey.pages for one in page.regressions],
+            refuted=[bug for bug in survey.bugs.every() if bug.refutations],
             repository=repository,
             today=today,
         ).page
@@ -179,5 +180,4 @@ class _Site:
         yield self._page(
             "data.html", "data.html", sizes=sizes, matrix_fields=MATRIX_FIELDS, result_fields=RESULT_FIELDS
         )
-        refuted = [bug for bug in survey.bugs.every() if bug.refutations]
-        yield self._page("method.html", "method.html", scorecard=survey.scorecard, refuted=refuted)
+        yield self._page("method.html", "method.html", scorecard=survey.scorecard)

@@ -382,6 +382,13 @@ def test_query_says_when_a_mac_refutes_a_fault(run_on):
     assert "On 1.2.0: right (measured on" in text and "A Mac refutes the fault “Dense with ReLU" in text
 
 
+def test_a_mac_that_refutes_a_faults_own_program_is_named_wherever_that_fault_is(run_on):
+    probe = "workloads/fault-fused-matmul-drops-activation"
+    results = [emulated("1.2.0", DROPPED_RELU, probe=probe), result("1.2.0", PASS, host=MAC, probe=probe)]
+    text = run_on([*results, emulated("1.2.0", DROPPED_RELU)], "query", "Example")
+    assert "On 1.2.0: wrong values (emulated)" in text and "A Mac refutes the fault “Dense with ReLU" in text
+
+
 def test_explain_offers_metalfix_first_where_it_ran(run_on):
     failure = replace(misplaced("ResourceApplyAdamWithAmsgrad", "float64"), metalfix=MetalfixResult("pass"))
     results = [result("1.2.0", failure, dtype="float64"), result("0.6.0", replace(failure, metalfix=None))]

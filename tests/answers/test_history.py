@@ -7,6 +7,7 @@ from opmatrix.analysis.history.credit import credit_between
 from opmatrix.analysis.history.kernel_history import kernel_fix, kernel_notes, kernel_sentence
 from opmatrix.analysis.history.since import story
 from opmatrix.analysis.rule import decide
+from opmatrix.model import Outcome
 from tests.answers.made import ERROR, FAIL, FALLBACK, PASS, WRONG, XLA, emulated, misplaced, result
 
 
@@ -39,6 +40,11 @@ def test_the_story_follows_the_deciding_evidence_of_each_stack():
         "Is on the GPU, not checked, on 1.1.0; gives wrong values on 1.2.0 "
         "(emulated and simulated, 2 releases)."
     )
+
+
+def test_the_story_says_when_the_api_has_gone():
+    found = told({"1.1.0": PASS, "1.2.0": Outcome("skip", "absent")})
+    assert found.sentence == "Is right on 1.1.0. It no longer exists on 1.2.0"
 
 
 def test_errors_give_no_story():

@@ -2,7 +2,10 @@
 
 import pytest
 
+from opmatrix import api
+from opmatrix.analysis.advice.upgrades import EVERYDAY
 from opmatrix.analysis.history.kernel_history import kernel_sentence
+from opmatrix.analysis.usage import MOST_USED
 from opmatrix.answers.query.lookup import Filter, query
 
 
@@ -37,6 +40,18 @@ def test_a_keras_function_is_not_the_raw_op_of_its_name(shipped, function):
     entry = leading(f"keras.ops.{function}", shipped)
     assert entry.info.id == f"functions/keras.ops.{function}"
     assert entry.cells["1.2.0"].verdict == "right"
+
+
+def test_a_reported_limit_marks_the_case_that_meets_it_and_leaves_its_verdict():
+    rows = api.verdicts("ops/TopKV2", stacks="0.5.0", dtype="float32", status="pass")
+    assert {(row.variant, row.verdict, row.marks) for row in rows} == {
+        ("default", "right", ()),
+        ("k20", "right", ("top-k-zeros",)),
+    }
+
+
+def test_the_most_used_probes_exist(shipped):
+    assert {*MOST_USED, *EVERYDAY} <= shipped.probe_ids()
 
 
 def test_conv2d_says_that_it_fails_with_groups(shipped):

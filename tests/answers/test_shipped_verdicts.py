@@ -79,7 +79,7 @@ CLAUSE = re.compile(
 def claims_of(sentence, cells):
     """Reads a story back into a verdict for each stack that it covers."""
     verbs = {verb.lower(): verdict for verb, verdict in CLAIMS.items()}
-    for part in sentence.split(". "):
+    for part in sentence.partition(". It no longer exists")[0].split(". "):
         keras, text = re.fullmatch(r"(?:With Keras (\d), )?(.*)", part).groups("")
         stacks = [stack for stack, cell in cells.items() if cell.lead.result.setting.keras.startswith(keras)]
         for clause in text.split("; "):

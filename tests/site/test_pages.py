@@ -107,7 +107,7 @@ def test_every_link_leads_somewhere_and_every_page_is_linked(site):
         ("ops/TPUCompile.html", "answer", "no kernel This was read from the wheels, and not run."),
         ("ops/TPUCompile.html", "answer", "This is not run: TPU only"),
         ("workloads/fused-dense-relu.html", "failures", "t3 = matrixMultiplication(t0, t1)"),
-        ("workloads/refuted.html", "answer", "A Mac refutes the fault “LeakyRelu is wrong"),
+        ("workloads/refuted.html", "answer", "slopes above 1. A Mac refutes this: workloads/refuted"),
         ("releases/0.5.1.html", "changes", "any dtype new ops RngReadAndSkip"),
         ("releases/0.5.1.html", "changes", "RandomFlip: stops (no kernel for RngReadAndSkip) → not checked"),
         ("releases/1.2.0.html", "changes", "Changes since 1.1.0 "),

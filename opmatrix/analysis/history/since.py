@@ -10,8 +10,8 @@ from opmatrix.analysis.cells import Cell
 from opmatrix.analysis.changes import kind_of
 from opmatrix.analysis.history.credit import credit_between, keras_generation, skips_a_release
 from opmatrix.analysis.rule import Verdict
-from opmatrix.analysis.wording import capitalised, counted, listing
-from opmatrix.model import EVIDENCE, Evidence
+from opmatrix.analysis.wording import capitalised, counted, listing, release_ranges
+from opmatrix.model import EVIDENCE, Evidence, Reason
 
 _VERBS = {
     Verdict.WRONG_VALUES: "gives wrong values",
@@ -54,6 +54,9 @@ def story(cells: Mapping[str, Cell]) -> Story | None:
     else:
         parts = {"": told}
     sentences = [capitalised(opening + _clauses(some)) for opening, some in parts.items()]
+    since_then = list(cells)[list(cells).index(next(reversed(told))) :]
+    if gone := [stack for stack in since_then if cells[stack].lead.result.outcome.reason == Reason.ABSENT]:
+        sentences.append(f"It no longer exists on {release_ranges(gone)}")
     evidence = sorted({cell.evidence for cell in told.values()}, key=EVIDENCE.index)
     releases = counted(len({cell.lead.result.setting.metal for cell in told.values()}), "release")
     return Story(

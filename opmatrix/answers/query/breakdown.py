@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from opmatrix.analysis.cells import Cell, case_order, cells_of
 from opmatrix.analysis.rule import FAILING, ON_THE_CPU, Ruling
+from opmatrix.analysis.summary import marks_on
 from opmatrix.analysis.wording import describe, listing, release_ranges, shortened
 from opmatrix.model import Reason
 
@@ -62,6 +63,8 @@ def _verdict(cell: Cell) -> str:
             text += f"; culprit {listing(culprits)}"
     if any(ruling.result.outcome.flaky for ruling in cell.rulings):
         text += "; flaky"
+    if marks_on(cell.lead.result):
+        text += "; it meets a limit of Metal that is reported below"
     rivals = {describe(other) for ruling in cell.rulings if ruling.others for other in ruling.dissent}
     return text + "".join(f"; but {rival}" for rival in sorted(rivals))
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from opmatrix.analysis.advice.upgrades import Destinations
 from opmatrix.analysis.faults import Fault
-from opmatrix.analysis.known_issues import issues_for_probe, marks_of
+from opmatrix.analysis.known_issues import issues_for_probe
 from opmatrix.analysis.rule import Ruling, Verdict
+from opmatrix.analysis.summary import marks_on
 from opmatrix.answers.query.lookup import Entry
 from opmatrix.model import Evidence, Reason, Result, Status
 
@@ -31,6 +32,7 @@ class CaseVerdict:
     disputed: bool
     mended: bool | None
     faults: tuple[str, ...]
+    marks: tuple[str, ...]
     advice: tuple[str, ...]
 
 
@@ -62,6 +64,7 @@ def case_verdicts(entries: Iterable[Entry], destinations: Destinations) -> Itera
                     disputed=bool(ruling.dissent),
                     mended=ruling.is_mended if ruling.rerun else None,
                     faults=tuple(fault.id for fault in entry.summary.faults_of(ruling)),
+                    marks=tuple(mark.id for mark in marks_on(result)),
                     advice=_advice(entry, ruling, destinations),
                 )
 
@@ -87,7 +90,7 @@ def answered(entries: Iterable[Entry], destinations: Destinations) -> Iterator[A
 def as_json(result: AnsweredResult) -> dict[str, object]:
     setting, outcome = result.setting, result.outcome
     reports = {
-        one.id: one for one in (*issues_for_probe(result.case.probe, setting.metal), *marks_of(result))
+        one.id: one for one in (*issues_for_probe(result.case.probe, setting.metal), *marks_on(result))
     }
     return {
         **result.case._asdict(),

@@ -13,7 +13,7 @@ from opmatrix.analysis.history.kernel_history import kernel_sentence
 from opmatrix.analysis.history.since import story
 from opmatrix.analysis.regressions import open_regressions
 from opmatrix.analysis.rule import Verdict
-from opmatrix.analysis.summary import Advice, faults_in
+from opmatrix.analysis.summary import Suggestion, faults_in, read_summaries
 from opmatrix.analysis.wording import describe_cell, explain_cell, listing, release_ranges, shortened
 from opmatrix.answers.install import mac_arch
 from opmatrix.answers.query.breakdown import breakdown
@@ -24,6 +24,7 @@ from opmatrix.answers.symptoms import symptoms_in
 from opmatrix.cli.prose import heading, say, say_causes, say_fault, say_issues, title
 from opmatrix.cli.shared import DatabaseOption, JsonOption, print_json
 from opmatrix.errors import InputError
+from opmatrix.model import Evidence
 from opmatrix.stacks.catalog import newest_stack, select_stacks
 from opmatrix.store.reader import Results, open_results
 
@@ -140,12 +141,18 @@ def _print_answer(entry: Entry, cell: Cell, store: Results) -> None:
     if not entry.info.id.startswith("ops/") and cell.verdict != Verdict.PIPELINE:
         _print_ops(cell)
     _print_regressions(store, [entry.info.id], entry.only)
-    for fault in faults_in(cell.failures):
+    faults = faults_in(cell.failures)
+    for fault in faults:
         print()
         say_fault(fault)
-    for fault, rulings in entry.summary.refuted.items():
+    # A Mac may have run a fault's own program, and not this probe.
+    own = read_summaries(store.only(evidence=Evidence.MEASURED), [fault.probe for fault in faults])
+    refuted = dict(entry.summary.refuted)
+    for summary in read_summaries(store, own).values():
+        refuted.update(summary.refuted)
+    for fault, rulings in refuted.items():
         macs = listing(sorted({str(ruling.result.setting.host) for ruling in rulings}))
-        heading(f"A Mac refutes the fault “{fault.title}”: the case that shows it is right on {macs}.")
+        heading(f"A Mac refutes the fault “{fault.title}”: a case that shows it is right on {macs}.")
 
 
 def _print_regressions(store: Results, probes: list[str], only: Filter) -> None:
@@ -164,7 +171,7 @@ def _print_ops(cell: Cell) -> None:
         say(f"An ordinary call runs {'; and '.join(parts)}.")
 
 
-def _print_other_advice(advice: list[Advice], given: list[Advice]) -> None:
+def _print_other_advice(advice: list[Suggestion], given: list[Suggestion]) -> None:
     said = {one.text for one in given}
     briefly = [
         one._replace(sentence=one.offer.brief) if one.offer else one for one in advice if one.text not in said
@@ -172,7 +179,7 @@ def _print_other_advice(advice: list[Advice], given: list[Advice]) -> None:
     _print_advice("What to do on other stacks (--stack ID gives the exact cases):", briefly)
 
 
-def _print_advice(words: str, advice: list[Advice]) -> None:
+def _print_advice(words: str, advice: list[Suggestion]) -> None:
     if advice:
         heading(words)
     for sentence, _, line, _ in advice:

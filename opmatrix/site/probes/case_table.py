@@ -8,8 +8,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from opmatrix.analysis.cells import Cell, case_order, cell
-from opmatrix.analysis.known_issues import marks_of
 from opmatrix.analysis.rule import Ruling
+from opmatrix.analysis.summary import marks_on
 from opmatrix.site.matrix.badges import Badge, badge, facts_of
 
 _KNOWN: dict[object, Badge] = {}
@@ -54,9 +54,7 @@ def _badge(rulings: Sequence[Ruling]) -> Badge | None:
     """For one variant and dtype, in all its modes."""
     if not rulings:
         return None
-    result = rulings[0].result
-    marks = marks_of(result) if result.outcome.gpu_ops else ()
-    is_reported = any(mark.is_open_on(result.setting.metal) for mark in marks)
+    is_reported = bool(marks_on(rulings[0].result))
     if (key := (is_reported, *map(facts_of, rulings))) not in _KNOWN:
         _KNOWN[key] = badge(cell(rulings), is_reported=is_reported)
     return _KNOWN[key]

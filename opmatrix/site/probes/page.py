@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,14 +15,14 @@ from opmatrix.analysis.history.since import Story
 from opmatrix.analysis.known_issues import KnownIssue
 from opmatrix.analysis.regressions import Regression
 from opmatrix.analysis.rule import Ruling, checks_values
-from opmatrix.analysis.summary import Advice, faults_in
+from opmatrix.analysis.summary import Suggestion, faults_in
 from opmatrix.analysis.usage import by_use
 from opmatrix.analysis.wording import counted, listing, release_ranges, source
 from opmatrix.model import Evidence, Result
 from opmatrix.site.probes import problems
 from opmatrix.site.probes.case_table import CaseTable, case_table
 from opmatrix.site.probes.history import Transition, transitions
-from opmatrix.site.probes.problems import Problem, Script, script_of
+from opmatrix.site.probes.problems import FailureGroup, Script, script_of
 from opmatrix.site.survey.reading import Record
 
 
@@ -50,21 +50,21 @@ class ProbePage:
     # For an op, whose GPU kernel it has, and in which releases.
     kernels: str | None
     # The failures that the newest stack has, and those that only others have.
-    current: list[Problem]
-    earlier: list[Problem]
+    current: list[FailureGroup]
+    earlier: list[FailureGroup]
     # The newest release's faults that other uses of its kernels can meet.
     related: list[Fault]
     regressions: list[Regression]
-    refuted: Mapping[Fault, list[Ruling]]
+    refuted: Collection[Fault]
     # The public reports that concern the newest stack, and the others.
     reports: list[KnownIssue]
     closed_reports: list[KnownIssue]
-    advice: list[tuple[Advice, Script | None]]
+    advice: list[tuple[Suggestion, Script | None]]
     # For each culprit, what mended the failures that it causes here.
     offers_by_culprit: Mapping[str, list[Offer]]
     table: CaseTable
     disputed: list[Ruling]
-    fallbacks: list[problems.Fallback]
+    fallbacks: list[problems.CpuOp]
     caveats: list[problems.Caveat]
     speeds: list[Speed]
     launches: list[Launches]

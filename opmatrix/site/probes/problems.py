@@ -29,7 +29,7 @@ class Script(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Problem:
+class FailureGroup:
     """Failures with one cause."""
 
     fault: Fault | None
@@ -46,7 +46,7 @@ class Problem:
         return next((one for one in (self.example.result, *self.example.others) if one.outcome.proof), None)
 
 
-class Fallback(NamedTuple):
+class CpuOp(NamedTuple):
     op: str
     source: str
     extents: list[Extent]
@@ -58,7 +58,7 @@ class Caveat(NamedTuple):
     extents: list[Extent]
 
 
-def problems(record: Record, stacks: Sequence[str]) -> list[Problem]:
+def problems(record: Record, stacks: Sequence[str]) -> list[FailureGroup]:
     """One for each fault, culprit or other error. The newest and the worst come first."""
     summary = record.summary
     groups: dict[object, list[Ruling]] = {}
@@ -75,13 +75,13 @@ def problems(record: Record, stacks: Sequence[str]) -> list[Problem]:
     return sorted(found, key=lambda one: release_order(one.example.stack), reverse=True)
 
 
-def fallbacks(rulings: Iterable[Ruling], stacks: Sequence[str]) -> list[Fallback]:
+def fallbacks(rulings: Iterable[Ruling], stacks: Sequence[str]) -> list[CpuOp]:
     groups: dict[tuple[str, str], list[Result]] = {}
     for result, verdict, _ in rulings:
         if verdict in ON_THE_CPU and not result.is_workaround and result.case.mode:
             for op in result.outcome.cpu_ops:
                 groups.setdefault((op, source(result.setting)), []).append(result)
-    return [Fallback(*key, extents(groups[key], stacks)) for key in sorted(groups)]
+    return [CpuOp(*key, extents(groups[key], stacks)) for key in sorted(groups)]
 
 
 def caveats(results: Iterable[Result], stacks: Sequence[str]) -> list[Caveat]:
@@ -115,7 +115,9 @@ def script_of(ruling: Ruling, record: Record) -> Script | None:
     return Script(text, f"{case} on {ruling.stack}") if text else None
 
 
-def _problem(fault: Fault | None, group: Sequence[Ruling], record: Record, stacks: Sequence[str]) -> Problem:
+def _problem(
+    fault: Fault | None, group: Sequence[Ruling], record: Record, stacks: Sequence[str]
+) -> FailureGroup:
     newest = [one for one in group if one.stack == group[-1].stack]
     example = min(newest, key=lambda one: (len(record.summary.faults_of(one)), case_order(one.case)))
     script = script_of(example, record)
@@ -126,7 +128,7 @@ def _problem(fault: Fault | None, group: Sequence[Ruling], record: Record, stack
         )
         script = Script(fault.source, "the smallest program that shows this fault") if fault else prints
     outcomes = [one.result.outcome for one in group]
-    return Problem(
+    return FailureGroup(
         fault,
         example,
         reason=reason_for(example.result),

@@ -26,7 +26,7 @@ class PairRow(NamedTuple):
     anchors: dict[str, str]
 
 
-class Mending(NamedTuple):
+class MetalfixTally(NamedTuple):
     """What metalfix did for some failures of one stack."""
 
     failures: Sequence[Ruling]
@@ -69,8 +69,8 @@ class Totals:
         return set().union(*self.failing.values())
 
     @property
-    def mending(self) -> Mending:
-        return Mending(self.failures)
+    def mending(self) -> MetalfixTally:
+        return MetalfixTally(self.failures)
 
 
 class Releases(dict[str, Totals]):

@@ -15,7 +15,7 @@ from opmatrix.analysis.usage import by_use
 from opmatrix.analysis.wording import listing, release_ranges
 from opmatrix.faults.known import FAULTS
 from opmatrix.model import REASONS, Evidence, Reason, Result, Status
-from opmatrix.site.releases.totals import Mending
+from opmatrix.site.releases.totals import MetalfixTally
 from opmatrix.stacks.catalog import default_stack
 from opmatrix.wheels.tables import releases
 
@@ -61,8 +61,8 @@ class Bug:
         return sorted({failure.case.probe for failure in self.failures}, key=by_use)
 
     @property
-    def mending(self) -> Mending:
-        return Mending(self.newest, " with this fault")
+    def mending(self) -> MetalfixTally:
+        return MetalfixTally(self.newest, " with this fault")
 
     @property
     def report(self) -> str:
