@@ -315,6 +315,10 @@ def test_explain_names_the_pair_from_the_symbol(run):
     assert "2.20" in run("explain", "-", text=TEXTS["missing library"])
 
 
+def test_explain_says_when_its_input_is_empty(run):
+    assert "holds no output" in run("explain", "-", text="\n", status=1)
+
+
 def test_explain_says_when_output_is_cut_short(run):
     text = run("explain", "-", text=TEXTS["cut before the list"])
     assert "cut short" in text and "ReadVariableOp" not in text

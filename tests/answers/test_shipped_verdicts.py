@@ -13,7 +13,7 @@ from opmatrix.analysis.faults import faults_behind
 from opmatrix.analysis.history.moves import NEWLY_STOPS, NEWLY_WORKS, NEWLY_WRONG, TO_GPU, Histories
 from opmatrix.analysis.summary import read_summaries
 from opmatrix.answers.diff import diff, diff_stored
-from opmatrix.model import EVIDENCE
+from opmatrix.model import EVIDENCE, same_test
 from opmatrix.stacks.catalog import all_stacks, stack_by_id
 
 FAILING = ("wrong values", "at risk", "stops")
@@ -32,10 +32,13 @@ def strongest(shipped):
     for result in shipped.current_undated(shipped.probe_ids()):
         if not result.is_workaround:
             rivals[result.setting.stack, result.case].append(result)
-    return {
-        key: min(some, key=lambda one: (one.outcome.status == "error", EVIDENCE.index(one.setting.evidence)))
-        for key, some in rivals.items()
-    }
+    found = {}
+    for key, some in rivals.items():
+        judged = [one for one in some if one.outcome.status != "error"] or some
+        present = max(judged, key=lambda one: (one.last_seen, one.test_hash))
+        speaking = [one for one in judged if same_test(one, present)]
+        found[key] = min(speaking, key=lambda one: EVIDENCE.index(one.setting.evidence))
+    return found
 
 
 @pytest.fixture(scope="module")

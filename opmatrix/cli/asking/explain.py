@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import nullcontext
+from itertools import chain
 from typing import Annotated, BinaryIO, Optional
 
 import typer
@@ -18,6 +19,7 @@ from opmatrix.stacks.catalog import default_stack, stack_by_id
 from opmatrix.store.reader import open_results
 
 _MARGIN = 10
+_EMPTY = "The input holds no output. TensorFlow writes its errors to stderr, so save them with `2>&1`."
 _UNRECOGNISED = (
     "Nothing here is an error that tensorflow-metal is known to cause. That does not clear the plugin, "
     "whose worst faults print nothing. `opmatrix check train.py` tries your program, and `opmatrix doctor` "
@@ -42,11 +44,13 @@ def command(
         raise InputError("give --metal or --stack, not both")
     users = stack_by_id(stack) if stack is not None else default_stack(metal) if metal is not None else None
     with open_results(db) as results, nullcontext(_stdin()) if file == "-" else _open(file) as stream:
-        findings = explain(read_pieces(stream, "the input" if file == "-" else file), results, users)
+        pieces = filter(str.strip, read_pieces(stream, "the input" if file == "-" else file))
+        first = next(pieces, "")
+        findings = explain(chain([first], pieces), results, users)
     if as_json:
         print_json({"findings": [finding.as_json() for finding in findings]})
     elif not findings:
-        say(_UNRECOGNISED)
+        say(_UNRECOGNISED if first else _EMPTY)
     else:
         for index, finding in enumerate(findings):
             print("\n" * bool(index), end="")
