@@ -111,9 +111,7 @@ def test_query_json_and_filters(run):
     assert row.pop("since").startswith(
         "Is on the GPU, not checked, up to 0.6.0; stops on 0.7.0; is on the GPU"
     )
-    assert row.pop("advice") == [
-        "Use float32. On 1.2.0 it mends default in float64. The evidence is simulated."
-    ]
+    assert row.pop("advice") == ["Use float32. On 1.2.0 it mends default in float64 (simulated)."]
     assert row == {
         "verdict": "stops",
         "decides": True,
