@@ -1,4 +1,4 @@
-"""What metalfix costs, in CPU time on the stand-in GPU."""
+"""What metalfix costs, in CPU time on the stand-in GPU, and in wall time on a Mac."""
 
 from __future__ import annotations
 

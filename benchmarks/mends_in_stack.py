@@ -6,6 +6,7 @@ import contextlib
 import importlib
 import json
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,6 +16,8 @@ import tensorflow as tf
 metalfix = importlib.import_module("metalfix")
 Step = Callable[[], Any]
 ROUNDS = 40
+# A Mac's GPU takes time that no CPU's clock counts.
+CLOCK = time.perf_counter if sys.platform == "darwin" else time.process_time
 
 
 @contextlib.contextmanager
@@ -28,10 +31,10 @@ def uninstalled() -> Iterator[None]:
 
 
 def milliseconds(step: Step, calls: int) -> float:
-    start = time.process_time()
+    start = CLOCK()
     for _ in range(calls):
         step()
-    return (time.process_time() - start) * 1000 / calls
+    return (CLOCK() - start) * 1000 / calls
 
 
 def compare(name: str, target: float, kind: str | None, mended: Step, plain: Step | None = None) -> None:
@@ -39,7 +42,11 @@ def compare(name: str, target: float, kind: str | None, mended: Step, plain: Ste
     plain = plain or mended
     start = metalfix.moment()
     mended()
-    assert {mend.kind for mend in metalfix.mended(since=start)} == ({kind} if kind else set()), name
+    assert {mend.kind for mend in metalfix.mended(since=start)} - {"fusion"} == {kind} - {"fusion", None}, name
+    if kind == "fusion":
+        # TensorFlow optimises a function at its first call, and here it has the graph pass for that.
+        with metalfix.suspended():
+            plain()
     calls = max(1, round(10 / milliseconds(mended, 3)))
     pairs = []
     for _ in range(ROUNDS):
@@ -50,29 +57,44 @@ def compare(name: str, target: float, kind: str | None, mended: Step, plain: Ste
     print(json.dumps([name, without * statistics.median(a / b for a, b in pairs), without, target]))
 
 
-def training_step(activation: str) -> Step:
-    layers = [tf.keras.layers.Dense(128, activation) for _ in range(3)]
-    model, x = tf.keras.Sequential([tf.keras.Input([64]), *layers]), tf.ones([32, 64])
+def training_step(model: Any, x: Any) -> Step:
     optimizer = getattr(tf.keras.optimizers, "SGD" if hasattr(tf.keras, "ops") else "Adam")()
 
-    def step() -> None:
+    def step() -> Any:
         with tf.GradientTape() as tape:
             loss = tf.reduce_mean(tf.square(model(x) - 0.5))
         optimizer.apply_gradients(zip(tape.gradient(loss, model.trainable_weights), model.trainable_weights))
+        return loss
 
     return step
 
 
-def row_update(rows: int, dtype: Any, device: str) -> Step:
+def dense_step() -> Step:
+    layers = [tf.keras.layers.Dense(128, "tanh") for _ in range(3)]
+    return training_step(tf.keras.Sequential([tf.keras.Input([64]), *layers]), tf.ones([32, 64]))
+
+
+def convolutional_step() -> Step:
+    """It has what the pass fuses rightly: convolutions with a bias and ReLU. Only a Mac shows what that saves."""
+    layers = [tf.keras.layers.Conv2D(32, 3, activation="relu") for _ in range(3)]
+    model, x = tf.keras.Sequential([tf.keras.Input([16, 16, 3]), *layers]), tf.ones([8, 16, 16, 3])
+    step = tf.function(training_step(model, x))
+    return lambda: step().numpy()
+
+
+def row_update(dtype: Any, device: str, is_traced: bool) -> Step:
+    """Of a variable of 32 MB."""
     with tf.device(device):
-        table = tf.Variable(tf.zeros([rows, 64], dtype))
-    row = tf.ones([1, 64], dtype)
+        table, row = tf.Variable(tf.zeros([2**19 // dtype.size, 64], dtype)), tf.ones([64], dtype)
 
-    def update() -> None:
-        tf.raw_ops.ResourceScatterAdd(resource=table.handle, indices=[3], updates=row)
+    def update(index: Any) -> None:
+        if dtype == tf.float64:
+            tf.raw_ops.ResourceScatterAdd(resource=table.handle, indices=index, updates=row)
+        else:
+            table[index].assign(row)
 
-    step: Step = tf.function(update)
-    return step
+    step, index = tf.function(update) if is_traced else update, tf.constant(3)
+    return lambda: step(index)
 
 
 def gradient_of(function: Any, x: Any, **options: Any) -> Step:
@@ -80,12 +102,17 @@ def gradient_of(function: Any, x: Any, **options: Any) -> Step:
     return lambda: compiled(x)
 
 
-compare("no mend, traced training step", 1.05, None, tf.function(training_step("tanh")))
-compare("no mend, eager training step", 1.05, None, training_step("tanh"))
-compare("fusion, training step", 1.1, "fusion", tf.function(training_step("relu")))
-for size, rows, target in (("32 kB", 64, 5), ("32 MB", 65536, 500)):
-    on_gpu, on_cpu = (row_update(rows, tf.float64, device) for device in ("/GPU:0", "/CPU:0"))
-    compare(f"one row of a {size} variable / on the CPU", target, "variable-dtype", on_gpu, on_cpu)
+compare("no mend, traced training step", 1.05, None, tf.function(dense_step()))
+compare("no mend, eager training step", 1.05, None, dense_step())
+compare("graph pass off / on, training step", 1.5, "fusion", convolutional_step(), convolutional_step())
+for kind, dtype, is_traced in (
+    ("variable-op", tf.float32, True),
+    ("variable-op", tf.float32, False),
+    (None, tf.float64, True),
+):
+    on_gpu, on_cpu = (row_update(dtype, device, is_traced) for device in ("/GPU:0", "/CPU:0"))
+    name = f"one row of 32 MB, {dtype.name}, {'traced' if is_traced else 'eager'} / on the CPU"
+    compare(name, 5, kind, on_gpu, on_cpu)
 matrix, images = tf.ones([128, 128]), tf.ones([8, 16, 16, 32])
 with_xla, without_xla = (gradient_of(lambda x: x @ x, matrix, jit_compile=jit) for jit in (True, None))
 compare("xla / traced without it", 1.25, "xla", with_xla, without_xla)

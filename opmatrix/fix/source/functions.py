@@ -260,6 +260,8 @@ class _FunctionMender(_Mender):
             self.call = self.call._replace(was_compiled=True)
             self.note(Mend("xla", "xla"))
         self.mend_nodes()
+        if any(mend.op == "ResourceStridedSliceAssign" for mend in self.mends):
+            self.drop_unused_reads()
         if _INTERFACE in attributes:
             self.mend_implementations()
         if self.is_changed:
@@ -274,6 +276,25 @@ class _FunctionMender(_Mender):
         return _Plan(
             self.function.signature.name, mends, self.resources if minds_places else (), open_arguments
         )
+
+    def drop_unused_reads(self) -> None:
+        """`v[i].assign(...)` also reads `v[i]`, which would copy the whole variable at each call."""
+        consumers = collections.defaultdict(list)
+        for node in self.nodes:
+            for reference in node.input:
+                consumers[reference.lstrip("^").partition(":")[0]].append((node, reference))
+        returned = {name.partition(":")[0] for name in self.function.ret.values()}
+        for node in self.nodes:
+            slices = [user for user, reference in consumers[node.name] if not reference.startswith("^")]
+            if (
+                node.op == "ReadVariableOp"
+                and all(user.op == "StridedSlice" and not consumers[user.name] for user in slices)
+                and returned.isdisjoint(each.name for each in (node, *slices))
+            ):
+                for unused in (node, *slices):
+                    unused.op = "NoOp"
+                    unused.ClearField("attr")
+                    unused.input[:] = [name for name in unused.input if name.startswith("^")]
 
     def mend_implementations(self) -> None:
         """Keras 2 traces LSTM and GRU once for each device, and TensorFlow later swaps in the GPU's.
