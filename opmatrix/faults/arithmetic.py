@@ -1,8 +1,16 @@
-"""Faults of the kernels that compute: normalisation, activations, optimizers and reductions."""
+"""Faults of the kernels that compute: normalisation, activations, losses and comparisons."""
 
 from __future__ import annotations
 
+from opmatrix.faults.launch import Launch
 from opmatrix.faults.record import Fault, Mending
+
+
+def _cannot_broadcast(op: Launch) -> bool:
+    axes = range(-min(op.rank(0), op.rank(1)), 0)
+    wide = [axis for axis in axes if 1 not in (op.sizes(0)[axis], op.sizes(1)[axis])]
+    return any(op.size(0, axis) != op.size(1, axis) for axis in wide)
+
 
 OF_ARITHMETIC_KERNELS = (
     Fault(
@@ -71,39 +79,6 @@ OF_ARITHMETIC_KERNELS = (
         right=[3],
     ),
     Fault(
-        id="adam-ignores-nesterov",
-        title="The Adam op ignores use_nesterov",
-        trigger="ResourceApplyAdam is called with use_nesterov=True. The optimizers of Keras never do that.",
-        cause="The kernel builds the plain Adam update, whatever the attribute says.",
-        kernels=("ResourceApplyAdam", "ApplyAdam"),
-        when=lambda op: op["use_nesterov"],
-        program="""
-            weight, mean, squares = (tf.Variable([0.0]) for _ in range(3))
-            tf.raw_ops.ResourceApplyAdam(
-                var=weight.handle, m=mean.handle, v=squares.handle, beta1_power=0.0, beta2_power=0.0, lr=1.0,
-                beta1=0.5, beta2=0.0, epsilon=0.0, grad=[2.0], use_nesterov=True,
-            )
-            result = weight.numpy()
-        """,
-        right=[-0.75],
-    ),
-    Fault(
-        id="adagrad-ignores-update-slots",
-        title="The Adagrad op ignores update_slots",
-        trigger="An Adagrad op is called with update_slots=False. Keras never does that.",
-        cause="The kernel always adds the squared gradient to the accumulator.",
-        kernels=("ResourceApplyAdagradV2", "ResourceApplyAdagrad", "ApplyAdagradV2", "ApplyAdagrad"),
-        when=lambda op: not op["update_slots"],
-        program="""
-            weight, squares = tf.Variable([0.0]), tf.Variable([1.0])
-            tf.raw_ops.ResourceApplyAdagradV2(
-                var=weight.handle, accum=squares.handle, lr=1.0, epsilon=0.0, grad=[2.0], update_slots=False
-            )
-            result = squares.numpy()
-        """,
-        right=[1],
-    ),
-    Fault(
         id="truncate-div-keeps-fraction",
         title="truncatediv does not truncate",
         trigger="tf.truncatediv divides floats.",
@@ -119,15 +94,40 @@ OF_ARITHMETIC_KERNELS = (
         right=0,
     ),
     Fault(
-        id="empty-reduction-has-one-value",
-        title="A reduction of an empty tensor has only one value for its whole result",
-        trigger="A sum, mean, product, maximum or minimum gets an empty tensor and keeps an axis, as in "
-        "tf.reduce_sum(x, axis=0) for an empty batch.",
-        cause="The kernel makes its result as a constant of the whole shape from the bytes of one number.",
-        kernels=("Sum", "Mean", "Prod", "Max", "Min"),
-        when=lambda op: op.is_empty(0) and max(op.shape(0)) > 1,
+        id="cross-entropy-does-not-broadcast",
+        title="Softmax cross-entropy does not broadcast its logits",
+        trigger="The logits have fewer classes or axes than the labels, so that they should be broadcast.",
+        cause="The kernel takes the softmax of the logits as they are, before anything is broadcast.",
+        kernels=("SoftmaxCrossEntropyWithLogits",),
+        when=lambda op: op.rank(0) < 2 or (op.rank(1) > 0 and op.size(0, -1) == 1 != op.size(1, -1)),
+        program="""
+            labels = [[0.2, 0.3, 0.5]] * 2
+            result = tf.raw_ops.SoftmaxCrossEntropyWithLogits(features=[[1.0], [2.0]], labels=labels)[0]
+        """,
+        right=[1.0986, 1.0986],
+        mend=Mending.REPLACED,
+    ),
+    Fault(
+        id="comparison-leaves-output-unwritten",
+        title="`a != b` can be False for tensors of unlike shapes",
+        trigger="`!=` or `==` compares two tensors whose shapes do not broadcast.",
+        cause="The kernel allocates the one answer, and never writes it. It is whatever that memory held.",
+        kernels=("NotEqual", "Equal"),
+        when=lambda op: not op["incompatible_shape_error"] and _cannot_broadcast(op),
+        certain=False,
+        program="result = tf.ones([2]) != tf.ones([3])",
+        right=1,
+    ),
+    Fault(
+        id="bias-add-aborts-on-matrix",
+        title="Adding a channels-first bias to a matrix aborts the process",
+        trigger='tf.nn.bias_add gets a matrix and the data format "NCHW", outside a graph.',
+        cause="The kernel asks for the size of a third axis without looking at the rank.",
+        kernels=("BiasAdd", "BiasAddGrad"),
+        when=lambda op: op["data_format"] == "NCHW" and op.rank(0) == 2,
         reason="crash",
-        program="result = tf.reduce_sum(tf.ones([0, 3]), axis=0)",
-        right=[0, 0, 0],
+        message="asks for dimension 2",
+        program="""result = tf.nn.bias_add(tf.ones([1, 2]), tf.ones([2]), "NCHW")""",
+        right=[[2, 2]],
     ),
 )

@@ -22,35 +22,20 @@ def _last_size(op: Launch, axis: int) -> float:
     return last if last >= 0 else op.size(0, axis) - sum(others)
 
 
-_SCATTERS = (
-    *(f"ResourceScatter{way}" for way in ("Add", "Sub", "Mul", "Div", "Min", "Max", "Update")),
-    *(f"ResourceScatterNd{way}" for way in ("Add", "Sub", "Min", "Max", "Update")),
-)
+def _runs_back_past_the_start(op: Launch) -> bool:
+    """Whether a slice has a negative stride, and an end that lies before the start of its axis."""
+    entries = range(op.size(1, 0))
+    no_end = op["end_mask"] | op["shrink_axis_mask"] | op["new_axis_mask"] | op["ellipsis_mask"]
+    for entry in (entry for entry in entries if not no_end >> entry & 1 and op.value(3)[entry] < 0):
+        axes = [other for other in entries if not op["new_axis_mask"] >> other & 1]
+        # Behind an ellipsis, axes count from the end.
+        axis = axes.index(entry) - (len(axes) if 0 < op["ellipsis_mask"] < 1 << entry else 0)
+        if op.value(2)[entry] < -(op.value(0)[axis] if op.op.endswith("Grad") else op.size(0, axis)):
+            return True
+    return False
+
 
 OF_ARRAY_KERNELS = (
-    Fault(
-        id="scatter-reuses-index-dtype",
-        title="A scatter into a variable uses the index dtype of an earlier one",
-        trigger="Two scatters of one kind in one process have the same shapes, and one has int32 indices and "
-        "the other int64, as with a plain and a ragged Embedding.",
-        cause="The kernel caches its graph under a key which leaves out the dtype of the indices.",
-        kernels=_SCATTERS,
-        when=lambda op: any(
-            op["Tindices"] != old["Tindices"] and all(op.has_shape_of(old, place) for place in range(3))
-            for old in op.before()
-        ),
-        reason="unsound",
-        certain=False,
-        program="""
-            table = tf.Variable([0.0, 0.0, 0.0])
-            for dtype in (tf.int32, tf.int64):
-                table.scatter_add(tf.IndexedSlices([1.0, 2.0], tf.constant([1, 2], dtype)))
-            result = table.numpy()
-        """,
-        right=[0, 2, 4],
-        mend=Mending.REPLACED,
-        mend_when=lambda op: op["Tindices"] == "int64",
-    ),
     Fault(
         id="split-reuses-last-size",
         title="tf.split uses the last size of an earlier split",
@@ -60,6 +45,8 @@ OF_ARRAY_KERNELS = (
         kernels=("SplitV",),
         when=lambda op: any(_differs_only_in_the_last_size(op, old) for old in op.before()),
         remembers=True,
+        reason="unsound",
+        other_reasons=("crash", "wrong-result"),
         certain=False,
         program="""
             tf.split(tf.ones([3]), [2, 1])
@@ -106,30 +93,6 @@ OF_ARRAY_KERNELS = (
         right=[1, 1, 0, 0],
     ),
     Fault(
-        id="scatter-nd-aborts-on-reference",
-        title="Scattering into a reference variable on the GPU aborts the process",
-        trigger="A ScatterNd op updates a TensorFlow 1 reference variable that lies on the GPU, as a "
-        "TemporaryVariable can. Variables that are filled by Assign stay on the CPU, and tf.Variable uses "
-        "other ops.",
-        cause="The kernel fetches its variable with TF_GetInput, which serves only values. TensorFlow aborts "
-        "when it is asked for a reference that way.",
-        kernels=("ScatterNdUpdate", "ScatterNdAdd", "ScatterNdMax", "ScatterNdMin", "ScatterNdSub"),
-        reason="crash",
-        message="Check failed: !input_is_ref(index)",
-        program="""
-            name = f"scratch{np.random.default_rng().integers(10**9)}"
-
-            @tf.function(autograph=False)
-            def scatter(updates):
-                variable = tf.raw_ops.TemporaryVariable(shape=[2], dtype=tf.float32, var_name=name)
-                updated = tf.raw_ops.ScatterNdUpdate(ref=variable, indices=[[0], [1]], updates=updates)
-                return tf.raw_ops.DestroyTemporaryVariable(ref=updated, var_name=name)
-
-            result = scatter(tf.ones([2]))
-        """,
-        right=[1, 1],
-    ),
-    Fault(
         id="ones-like-gives-zeros",
         title="OnesLike gives zeros",
         trigger="The OnesLike op runs on float32. tf.ones_like often becomes Fill instead, which is right.",
@@ -152,5 +115,63 @@ OF_ARRAY_KERNELS = (
             result = tf.compat.v1.image.resize_bilinear(image, [1, 4]).numpy().ravel()
         """,
         right=[0, 0.5, 1, 1],
+    ),
+    Fault(
+        id="layout-vector-refuses-5d",
+        title="DataFormatVecPermute refuses formats of five axes",
+        trigger="The op permutes a vector between layouts such as NDHWC and NCDHW.",
+        cause="The kernel demands a vector of 2 or 4 numbers.",
+        kernels=("DataFormatVecPermute",),
+        when=lambda op: len(op["src_format"]) == 5,
+        reason="rejected",
+        message="must be of size 2 or 4",
+        program="""
+            sizes = tf.constant([1, 2, 3, 4, 5], tf.int64)
+            result = tf.raw_ops.DataFormatVecPermute(x=sizes, src_format="NDHWC", dst_format="NCDHW")
+        """,
+        right=[1, 5, 2, 3, 4],
+    ),
+    Fault(
+        id="reversed-slice-aborts",
+        title="A reversed slice whose end lies before the start aborts the process",
+        trigger="A slice has a negative step and an end below minus the length, as x[3:-9:-1] has for four "
+        "elements. x[::-1] is right.",
+        cause="The kernel passes the end on as -1, which MPSGraph takes for the last element. The slice is "
+        "then empty, and MPSGraph aborts on that.",
+        kernels=("StridedSlice", "StridedSliceGrad"),
+        when=_runs_back_past_the_start,
+        reason="crash",
+        message="the result has no elements",
+        other_reasons=("unsound",),
+        program="result = tf.range(4.0)[3:-9:-1]",
+        right=[3, 2, 1, 0],
+    ),
+    Fault(
+        id="reverse-sequence-of-nothing",
+        title="Reversing empty sequences aborts the process",
+        trigger="tf.reverse_sequence gets an empty tensor.",
+        cause="The kernel slices and joins without looking at the size, which MPSGraph does not allow for an "
+        "empty tensor.",
+        kernels=("ReverseSequence",),
+        when=lambda op: op.is_empty(0),
+        reason="crash",
+        message="the result has no elements",
+        other_reasons=("unsound",),
+        program="result = list(tf.reverse_sequence(tf.ones([2, 0]), tf.zeros([2], tf.int64), 1).shape)",
+        right=[2, 0],
+    ),
+    Fault(
+        id="top-k-ignores-index-type",
+        title="top_k gives wrong indices of int64",
+        trigger="tf.math.top_k has an index_type other than int32.",
+        cause="The kernel writes int32 into the output, whatever the attribute says.",
+        kernels=("TopKV2",),
+        # TensorFlow has the attribute from 2.13.
+        when=lambda op: op.attributes.get("index_type", "int32") != "int32",
+        program="""
+            options = {"index_type": tf.int64} if "index_type" in tf.math.top_k.__doc__ else {}
+            result = tf.math.top_k([1.0, 3.0, 2.0], 2, **options).indices
+        """,
+        right=[1, 2],
     ),
 )

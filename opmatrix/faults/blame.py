@@ -51,7 +51,8 @@ def _likeliest(
         for fault in by_kernel(launch.op):
             holds = fault.holds(launch)
             is_possible = holds or (holds is None and (proof or fault.message))
-            is_alike = fault.reason == reason and (fault.message or "") in message
+            is_usual = fault.reason == reason and (fault.message or "") in message
+            is_alike = is_usual or reason in fault.other_reasons
             if is_possible and is_alike and fault.may_affect(metal):
                 ranks[fault] = (bool(holds), fault.affects(metal), bool(holds) or fault.ordinary_data)
     return tuple(fault for fault, rank in ranks.items() if rank == max(ranks.values()))

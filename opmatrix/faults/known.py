@@ -8,9 +8,12 @@ import functools
 from opmatrix.faults.arithmetic import OF_ARITHMETIC_KERNELS
 from opmatrix.faults.arrays import OF_ARRAY_KERNELS
 from opmatrix.faults.graph_pass import OF_THE_GRAPH_PASS
+from opmatrix.faults.optimizers import OF_OPTIMIZER_KERNELS
 from opmatrix.faults.randomness import OF_RANDOM_KERNELS
 from opmatrix.faults.record import Fault
 from opmatrix.faults.recurrent import OF_RECURRENT_KERNELS
+from opmatrix.faults.reductions import OF_REDUCING_KERNELS
+from opmatrix.faults.variables import OF_VARIABLE_KERNELS
 
 # Those that are silent come first.
 _GROUPS = (
@@ -18,6 +21,9 @@ _GROUPS = (
     OF_RECURRENT_KERNELS,
     OF_RANDOM_KERNELS,
     OF_ARITHMETIC_KERNELS,
+    OF_REDUCING_KERNELS,
+    OF_OPTIMIZER_KERNELS,
+    OF_VARIABLE_KERNELS,
     OF_ARRAY_KERNELS,
 )
 FAULTS = tuple(

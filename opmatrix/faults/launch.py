@@ -29,6 +29,8 @@ class Launch:
     earlier: Sequence[Launch] | None = None
     # The graph pass made this op out of others.
     fused: bool = False
+    # Suppose that no open size is 0.
+    is_filled: bool = False
 
     @classmethod
     def of_trace(cls, trace: Any, fused: bool = False) -> Launch:
@@ -57,6 +59,8 @@ class Launch:
         return tuple(map(_known, self.sizes(place)))
 
     def is_empty(self, place: int) -> bool:
+        if self.is_filled:
+            return any(0 in (shape or ()) for shape in self.shapes[place : place + 1])
         return 0 in self.sizes(place) or 0 in self.shape(place)
 
     def has_shape_of(self, other: Launch, place: int) -> bool:
@@ -72,6 +76,15 @@ class Launch:
 
     def before(self) -> list[Launch]:
         return list(_known(self.earlier))
+
+    def all_of(self, *predicates: Callable[[Launch], Any]) -> bool:
+        """Unlike `and`, this is False if any one of them is, even behind one that is open."""
+        answers = []
+        for predicate in predicates:
+            answers.append(self.meets(predicate))
+            if answers[-1] is False:
+                return False
+        return all(map(_known, answers))
 
     def meets(self, predicate: Callable[[Launch], Any]) -> bool | None:
         """None if the answer turns on something that is open."""

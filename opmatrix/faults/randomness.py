@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
+from opmatrix.faults.launch import Launch
 from opmatrix.faults.record import Fault
 
 _DRAWS = ("RandomUniform", "RandomStandardNormal", "TruncatedNormal")
+
+
+def _differs_only_in_the_minimum(op: Launch, old: Launch) -> bool:
+    (low,), (high,), (old_low,), (old_high,) = (each.value(place) for each in (op, old) for place in (2, 3))
+    return op.value(0) == old.value(0) and low != old_low and high - low == old_high - old_low
+
 
 OF_RANDOM_KERNELS = (
     Fault(
@@ -90,5 +97,43 @@ OF_RANDOM_KERNELS = (
             result = state.numpy()
         """,
         right=[263, 0, 0],
+    ),
+    Fault(
+        id="stateless-integers-reuse-minimum",
+        title="Stateless random integers keep the bounds of an earlier call",
+        trigger="The op StatelessRandomUniformInt draws twice with the same shape and span, and other bounds. "
+        "tf.random.stateless_uniform uses a newer op.",
+        cause="The kernel builds the lower bound into its graph, and caches that graph under a key which has "
+        "only the span.",
+        kernels=("StatelessRandomUniformInt",),
+        when=lambda op: any(_differs_only_in_the_minimum(op, old) for old in op.before()),
+        program="""
+            for low in (0, 100):
+                drawn = tf.raw_ops.StatelessRandomUniformInt(shape=[9], seed=[1, 2], minval=low, maxval=low + 9)
+            result = drawn.numpy().min() >= 100
+        """,
+        right=1,
+        mend_when=lambda op: True,
+    ),
+    Fault(
+        id="random-int64-unsupported",
+        title="Random int64 numbers are asked of Metal, which has none",
+        trigger="A stateless op draws 64-bit integers, as for make_seeds and split of tf.random.Generator.",
+        cause="The kernel asks MPSGraph for a random tensor of int64. Apple's header allows only float16, "
+        "float32 and int32.",
+        kernels=(
+            "StatelessRandomUniformFullIntV2",
+            "StatelessRandomUniformFullInt",
+            "StatelessRandomUniformInt",
+        ),
+        when=lambda op: "int64" in op["dtype"],
+        reason="unsound",
+        message="Apple lists no random",
+        certain=False,
+        program="""
+            drawn = tf.random.stateless_uniform([8], [1, 2], minval=None, maxval=None, dtype=tf.int64)
+            result = abs(drawn.numpy()).max() > 2**32
+        """,
+        right=1,
     ),
 )

@@ -63,6 +63,8 @@ class Fault:
     remembers: bool = False
     # A reason of the status `fail`.
     reason: str = "wrong-result"
+    # Those that it has on other inputs.
+    other_reasons: tuple[str, ...] = ()
     # Words of the error that it raises, if it raises one.
     message: str | None = None
     # False if what a Mac does depends on its memory or on Metal, so that it may not show there.

@@ -244,4 +244,23 @@ OF_RECURRENT_KERNELS = (
         mend=Mending.REPLACED,
         remedy="Add the first set of biases to the second, and set the first to zero.",
     ),
+    Fault(
+        id="rnn-traps-outside-training",
+        title="The raw recurrent ops abort the process outside training",
+        trigger="CudnnRNN has is_training=False, as in inference with TensorFlow 1's CudnnLSTM. Keras always "
+        "passes True.",
+        cause="The kernel runs into a trap instruction after it has allocated an empty reserve space.",
+        kernels=FORWARD_RNNS,
+        when=lambda op: not op["is_training"],
+        reason="crash",
+        message="reaches a trap",
+        program="""
+            zeros = tf.zeros([1, 1, 1])
+            inputs = {"input": zeros, "input_h": zeros, "input_c": zeros, "params": tf.zeros([16])}
+            result = tf.raw_ops.CudnnRNN(**inputs, is_training=False)[0]
+        """,
+        right=[[[0]]],
+        mend=Mending.REPLACED,
+        remedy="Pass is_training=True.",
+    ),
 )

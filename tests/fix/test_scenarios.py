@@ -49,6 +49,10 @@ APPLES = {
     "adagrad_with_a_power": "fusion",
     "recurrent_layer_under_the_cpus_scope": "wrong-value",
     "empty_batch_for_a_traced_function": "refused-input",
+    "mask_that_selects_nothing": "wrong-value",
+    "empty_slice_is_right_or_stops": "wrong-value",
+    "shapes_that_are_known_only_at_run_time": "wrong-value",
+    "momentum_optimizers": "wrong-value",
     "session": "wrong-value",
 }
 # And these, which are faults of TensorFlow 2.17 and Keras 3.6.

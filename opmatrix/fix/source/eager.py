@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from opmatrix.fix.source.functions import _Call, _mended_replacement, _plan, _planning
 from opmatrix.fix.source.kernels import _definition, _eager, _is_cpu, _Module, tf
+from opmatrix.fix.source.launches import _Values
 from opmatrix.fix.source.library import _EAGER_LIBRARY
 from opmatrix.fix.source.remedies import _Examination, _Remedy, _Site
 from opmatrix.fix.source.tracing import _trials
@@ -18,8 +19,11 @@ _op_library: Any = _Module("tensorflow.python.framework.op_def_library")
 _MOST_EAGER_CALLS = 10000
 _RESOURCE = 20  # TensorFlow's number for that dtype.
 _PLAIN_TYPES = {bool, int, float, str, bytes, type(None)}
+_NOT_EXAMINED = object()
 
-_eager_remedies: dict[tuple[Any, ...], _Remedy | None] = {}
+# For each kind of call: the inputs whose values its predicates read, and its remedy for those values.
+_inputs_read: dict[tuple[Any, ...], tuple[int, ...]] = {}
+_eager_remedies: dict[tuple[Any, ...], Any] = {}
 # The outlines of the calls that are known to need nothing, and so can take TensorFlow's fast path.
 _harmless: set[Any] = set()
 
@@ -67,24 +71,30 @@ def _is_known_to_be_harmless(arguments: tuple[Any, ...]) -> bool:
 def _eager_remedy(op: str, device: str, inputs: Any, attributes: Any) -> _Remedy | None:
     outline = _waiting.outlines.pop(op, None)
     site = _Site(_is_cpu(device), any(_on_gpu(inputs)), is_eager=True)
-    key = (op, repr(attributes), site, _outline(inputs))
-    remedy = _eager_remedies.get(key)
-    if remedy is None:
-        with _planning:
-            examination = _Examination(_eager_node(op, attributes), site, inputs)
-            remedy = examination.remedy()
-            if remedy and remedy.function:
-                remedy = remedy._replace(function=_mended_replacement(_EAGER_LIBRARY, remedy.function))
-        if len(_eager_remedies) + len(_harmless) >= _MOST_EAGER_CALLS:
-            _eager_remedies.clear()
-            _harmless.clear()
-        # Another call with the same outline may have other values.
-        if not ("launch" in vars(examination) and examination.launch.values):
-            if remedy:
-                _eager_remedies[key] = remedy
-            elif outline:
-                _harmless.add(outline)
-    return remedy
+    call, values = (op, repr(attributes), site, _outline(inputs)), _Values(inputs)
+    if len(_eager_remedies) + len(_harmless) >= _MOST_EAGER_CALLS:
+        for cache in (_eager_remedies, _inputs_read, _harmless):
+            cache.clear()
+    read = _inputs_read.get(call, ())
+    key = (call, repr([(place, values.get(place)) for place in read]))
+    remedy = _eager_remedies.get(key, _NOT_EXAMINED)
+    if remedy is _NOT_EXAMINED:
+        remedy, asked = _examine_eager_op(op, site, inputs, attributes)
+        _inputs_read[call] = read = tuple(sorted({*read, *asked}))
+        _eager_remedies[call, repr([(place, values.get(place)) for place in read])] = remedy
+    if outline and not (remedy or read):
+        _harmless.add(outline)
+    return cast("_Remedy | None", remedy)
+
+
+def _examine_eager_op(op: str, site: _Site, inputs: Any, attributes: Any) -> tuple[_Remedy | None, list[int]]:
+    """The remedy, and the positions of the inputs whose values decided it."""
+    with _planning:
+        examination = _Examination(_eager_node(op, attributes), site, inputs)
+        remedy = examination.remedy()
+        if remedy and remedy.function:
+            remedy = remedy._replace(function=_mended_replacement(_EAGER_LIBRARY, remedy.function))
+        return remedy, list(examination.launch.values)
 
 
 def _eager_node(op: str, attributes: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+import re
 import threading
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -31,6 +32,7 @@ _MUST_COMPILE = "_XlaMustCompile"
 _LOWER = "_lower_using_switch_merge"
 _INTERFACE = "api_implements"
 _CONTROL_FLOW = ("If", "StatelessIf", "Case", "StatelessCase", "While", "StatelessWhile")
+_SELECTION = re.compile(r"Where|DynamicPartition|.*NonMaxSuppression|ListDiff|Ragged|.*PyFunc")
 
 
 class _Call(NamedTuple):
@@ -42,6 +44,8 @@ class _Call(NamedTuple):
     # The caller was traced for XLA, and now runs without it.
     was_compiled: bool = False
     has_empty_argument: bool = False
+    # It or a caller chooses elements by their values, and may choose none.
+    selects: bool = False
     # The caller may have been optimised with the graph pass, and this function with it.
     is_stale: bool = False
 
@@ -99,6 +103,8 @@ class _Mender:
     def mend_nodes(self) -> None:
         nodes = list(self.nodes)
         tied = self.tied_to_gpu(nodes)
+        if any(_SELECTION.match(node.op) for node in nodes):
+            self.call = self.call._replace(selects=True)
         self.note_fusions({node.op for node in nodes if not self.is_on_cpu(node)})
         barriers = [
             (node, place, mend)
@@ -133,7 +139,9 @@ class _Mender:
         call, remedy = self.call, None
         if call.was_compiled or _may_need_remedy(node.op) or _VARIABLE_OP.match(node.op):
             on_cpu, gpu_resources = self.is_on_cpu(node) and not is_tied, any(resources) or not resources
-            site = _Site(on_cpu, gpu_resources, False, call.was_compiled, call.has_empty_argument)
+            site = _Site(
+                on_cpu, gpu_resources, False, call.was_compiled, call.has_empty_argument, call.selects
+            )
             traced = self.traced(node)
             remedy = _Examination(node, site, list(traced.inputs) if traced else [], traced).remedy()
         stranded = is_tied and not resources and not _runs_on(node, "GPU") and _runs_on(node, "CPU")
@@ -178,7 +186,9 @@ class _Mender:
         """A loop or branch that is not lowered runs whole on one device, so nothing in it can fall back."""
         if self.call.was_compiled or (is_mended and not self.is_on_cpu(node)):
             node.attr[_LOWER].b = self.is_changed = True
-        elif "colocation" in _switched_on and not (_only_stops or self.is_on_cpu(node)):
+        if "colocation" in _switched_on and not (
+            self.call.was_compiled or _only_stops or self.is_on_cpu(node)
+        ):
             stranded = next(self.nodes_without_gpu_kernel(node), None)
             if stranded is not None:
                 node.attr[_LOWER].b = True

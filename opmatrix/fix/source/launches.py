@@ -116,6 +116,12 @@ def _fault_to_mend(launch: Launch, minds_open_errors: bool = False) -> tuple[Fau
     return None
 
 
+def _is_safe_unless_empty(launch: Launch) -> bool:
+    filled = dataclasses.replace(launch, is_filled=True)
+    silent = [fault for fault in _faults_of(launch.op) if fault.severity == "silent"]
+    return all(filled.meets(fault.mend_when or fault.when) is False for fault in silent)
+
+
 def _with_its_past(launch: Launch, fault: Fault) -> Launch:
     past = _remembered.get(fault.id)
     # A node runs many times, perhaps with other shapes, so it is part of its own past.

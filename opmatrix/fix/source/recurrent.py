@@ -31,7 +31,7 @@ def _recurrent_faults(node: Any) -> list[Fault]:
     """Those that the op or its gradient can meet, with those of the op itself first."""
     forward = node.op.replace("Backprop", "")
     ops = dict.fromkeys([node.op, forward, forward.replace("RNN", "RNNBackprop")])
-    attributes = _plain_attributes(node)
+    attributes = {"is_training": True, **_plain_attributes(node)}
     return [
         fault for op in ops for fault in _faults_of(op) if fault.holds(Launch(op, attributes)) is not False
     ]
@@ -84,6 +84,13 @@ def _around_the_kernel(node: Any, inputs: list[Any], swaps: bool) -> list[Any]:
     return outputs
 
 
+def _as_in_training(node: Any, inputs: list[Any]) -> list[Any]:
+    """The kernel aborts outside training. Without dropout, that mode gives the same results."""
+    value, is_training = tf.compat.v1.AttrValue, _plain_attributes(node).get("is_training", True)
+    changed = {} if is_training else {"is_training": value(b=True), "dropout": value(f=0)}
+    return list(_add_op(node, inputs, **changed).outputs)
+
+
 def _joined(*tensors: Any) -> Any:
     return tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], 0)
 
@@ -98,7 +105,7 @@ def _lstm(node: Any, inputs: list[Any], swaps: bool, is_padding: Any = None) -> 
         of_input = tf.concat([of_input, marker + tf.zeros_like(input_bias)], 2)
         inputs[0] = tf.concat([inputs[0], is_padding], 2)
     inputs[3] = _joined(of_input, of_state, tf.zeros_like(input_bias), input_bias + state_bias)
-    outputs = list(_add_op(node, inputs).outputs)
+    outputs = _as_in_training(node, inputs)
     if "Backprop" in node.op:
         of_input, of_state, _, of_bias = _weights_of(outputs[3], 4, tf.shape(inputs[0])[2], units)
         if is_padding is not None:
@@ -134,7 +141,7 @@ def _gru(node: Any, inputs: list[Any]) -> list[Any]:
             inputs[place] = tf.concat([inputs[place], tf.fill(column, fill)], 2)
     outputs = [
         output[:, :, :-1] if argument.name in _GRU_ACTIVATIONS else output
-        for argument, output in zip(definition.output_arg, _add_op(node, inputs).outputs)
+        for argument, output in zip(definition.output_arg, _as_in_training(node, inputs))
     ]
     if "Backprop" in node.op:
         of_input, of_state = (

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from opmatrix.faults.launch import Launch
 from opmatrix.faults.record import Fault, Mending
+from opmatrix.faults.reductions import REDUCTIONS
 from opmatrix.fix.source.convolutions import _can_be_depthwise, _depthwise, _group_by_group, _grouping
 from opmatrix.fix.source.journal import CannotMend, Mend, _only_stops, _switched_on
 from opmatrix.fix.source.kernels import (
@@ -23,14 +24,22 @@ from opmatrix.fix.source.kernels import (
     _runs_on,
     tf,
 )
-from opmatrix.fix.source.launches import _fault_to_mend, _faults_of, _kind_of, _launch
-from opmatrix.fix.source.recurrent import _RECURRENT_OPS, _is_as_in_keras, _recurrent_faults, _recurrent_way
+from opmatrix.fix.source.launches import _fault_to_mend, _faults_of, _is_safe_unless_empty, _kind_of, _launch
+from opmatrix.fix.source.recurrent import (
+    _RECURRENT_OPS,
+    _as_in_training,
+    _is_as_in_keras,
+    _recurrent_faults,
+    _recurrent_way,
+)
 from opmatrix.fix.source.replacements import (
     _REPLACEMENTS,
     _compiled_for_cpu,
     _decided_at_each_launch,
     _in_float32,
     _on_the_cpu,
+    _on_the_cpu_if_empty,
+    _stopping_if_reduced_from_nothing,
     _way_to_the_cpu,
 )
 from opmatrix.fix.source.stepwise import _step_by_step, _step_by_step_on_the_cpu
@@ -71,6 +80,8 @@ class _Site(NamedTuple):
     was_compiled: bool = False
     # Its function was given an empty tensor, so a size that is open may well be 0.
     may_be_empty: bool = False
+    # Its graph chooses elements by their values, so it can make an empty tensor itself.
+    may_select_nothing: bool = False
 
 
 class _Remedy(NamedTuple):
@@ -163,11 +174,18 @@ class _Examination:
         elif fault.mend is Mending.REPLACED and not (self.is_empty() or self.site.may_be_empty):
             way = (_REPLACEMENTS[fault.id],)
         elif holds is None and not (self.site.is_eager or self.site.may_be_empty) and self.tensors:
-            way = (_decided_at_each_launch, self.inputs_to_read())
+            way = self.way_to_decide_later()
         elif _dtype_name(node) in _SHORT_FLOATS and not _runs_on(node, "CPU") and "T" in node.attr:
             way = (_in_float32,)
         is_precaution = not (holds and fault.certain) or fault.mend_when is not None
         return self.offer(_kind_of(fault), fault.reason, *way, precaution=is_precaution, fault=fault.id)
+
+    def way_to_decide_later(self) -> tuple[Any, ...]:
+        if not _is_safe_unless_empty(self.launch):
+            return _decided_at_each_launch, self.inputs_to_read()
+        if self.node.op in REDUCTIONS and not self.site.may_select_nothing:
+            return (_stopping_if_reduced_from_nothing,)
+        return (_on_the_cpu_if_empty,)
 
     def inputs_to_read(self) -> tuple[int, ...]:
         """Those that a predicate has asked for, or may ask for once the shapes are known."""
@@ -186,6 +204,8 @@ class _Examination:
         faults = _recurrent_faults(node)
         if not faults:
             return None
+        if not is_usual and all(fault.id == "rnn-traps-outside-training" for fault in faults):
+            return self.offer("refused-input", "crash", _as_in_training, fault=faults[0].id)
         if not is_usual:
             raise CannotMend(
                 f"Metal's {node.op} can give wrong values ({faults[0].title}), and metalfix mends it only "

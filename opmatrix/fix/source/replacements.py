@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +12,7 @@ from opmatrix.fix.source.convolutions import _channel_axis
 from opmatrix.fix.source.kernels import _CPU, _argument_dtypes, _attributes, _definition, _runs_on, tf
 from opmatrix.fix.source.launches import _fault_to_mend, _plain_attributes
 from opmatrix.fix.source.tracing import _add_op, _either
-from opmatrix.fix.source.variables import _VARIABLE_OP, _on_cpu_copies
+from opmatrix.fix.source.variables import _VARIABLE_OP, _momentum_by_plain_ops, _on_cpu_copies
 
 _ONLY_CHANNELS_LAST = re.compile(r"Conv|Pool|DepthToSpace|SpaceToDepth")
 
@@ -39,6 +40,28 @@ def _compiled_for_cpu(node: Any, inputs: list[Any]) -> list[Any]:
     compiled = tf.function(lambda *inputs: _add_op(node, inputs).outputs, autograph=False, jit_compile=True)
     with tf.device(_CPU):
         return list(compiled(*inputs))
+
+
+def _on_the_cpu_if_empty(node: Any, inputs: list[Any]) -> list[Any]:
+    """This is much cheaper than asking the predicates at each launch."""
+    # Axes may be empty as a matter of course.
+    data = [x for x in inputs if x.dtype == inputs[0].dtype or not x.dtype.is_integer]
+    sizes = [tf.size(x) for x in data]
+    with tf.device(_CPU):
+        is_empty = tf.equal(functools.reduce(tf.minimum, sizes), 0)
+    on_cpu = _way_to_the_cpu(node)
+    return _either(is_empty, lambda: on_cpu(node, list(inputs)), lambda: _add_op(node, inputs).outputs)[:-1]
+
+
+def _stopping_if_reduced_from_nothing(node: Any, inputs: list[Any]) -> list[Any]:
+    """A branch at each reduction would slow a step by a third, while this check costs next to nothing."""
+    (result,) = _add_op(node, inputs).outputs
+    # Only a reduction of nothing has more results than inputs. One result is right, unless it is a mean.
+    is_right = tf.size(result) <= tf.size(inputs[0]) + int(node.op != "Mean")
+    words = f"metalfix: on Metal, {node.op} gives wrong values for an empty tensor. Skip empty batches."
+    check = tf.raw_ops.Assert(condition=is_right, data=[words])
+    with tf.control_dependencies([check]):
+        return [tf.identity(result)]
 
 
 def _decided_at_each_launch(node: Any, inputs: list[Any], read: tuple[int, ...]) -> list[Any]:
@@ -127,11 +150,26 @@ def _split_by_slices(node: Any, inputs: list[Any]) -> list[Any]:
 
 
 def _with_int32_indices(node: Any, inputs: list[Any]) -> list[Any]:
-    # An index that is out of range must stay so.
-    with tf.device(_CPU):
-        inputs[1] = tf.cast(tf.clip_by_value(inputs[1], -1, tf.int32.max), tf.int32)
+    arguments = _definition(node.op).input_arg
+    inputs = [
+        tf.cast(x, tf.int32) if given.type_attr == "Tindices" else x for given, x in zip(arguments, inputs)
+    ]
     narrow = tf.compat.v1.AttrValue(type=tf.int32.as_datatype_enum)
     return list(_add_op(node, inputs, settled=False, Tindices=narrow).outputs)
+
+
+def _with_a_vector_of_indices(node: Any, inputs: list[Any]) -> list[Any]:
+    handle, indices, updates = inputs
+    if updates.shape.rank != 0:
+        updates = tf.reshape(
+            updates, tf.concat([[tf.size(indices)], tf.shape(updates)[tf.rank(indices) :]], 0)
+        )
+    return list(_add_op(node, [handle, tf.reshape(indices, [-1]), updates], settled=False).outputs)
+
+
+def _with_broadcast_logits(node: Any, inputs: list[Any]) -> list[Any]:
+    logits, labels = inputs
+    return list(_add_op(node, [logits + tf.zeros_like(labels), labels]).outputs)
 
 
 # For each fault whose record says that it is replaced, apart from those of recurrent ops.
@@ -140,5 +178,9 @@ _REPLACEMENTS = {
     "batch-norm-refuses-5d": _batch_norm_by_plain_ops,
     "pad-aborts-on-other-dtypes": _in_float32,
     "scatter-reuses-index-dtype": _with_int32_indices,
+    "scatter-misreads-indices": _with_a_vector_of_indices,
+    "cross-entropy-does-not-broadcast": _with_broadcast_logits,
+    "nesterov-momentum-mixes-graphs": _momentum_by_plain_ops,
+    "momentum-releases-twice": _momentum_by_plain_ops,
     "split-reuses-last-size": _split_by_slices,
 }

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from opmatrix.faults.launch import Launch
 from opmatrix.fix.source.kernels import _CPU, _attributes, _definition, _has_kernel, _main_dtype, tf
+from opmatrix.fix.source.launches import _fault_to_mend
 from opmatrix.fix.source.tracing import _add_op, _either
 
 # The ops whose resource inputs are variables. Others take tables, queues or iterators.
@@ -33,11 +35,7 @@ def _on_cpu_copies(node: Any, inputs: list[Any]) -> list[Any]:
     raw, dtype = tf.raw_ops, _variable_dtype(node)
     variables = {place: handle for place, handle in enumerate(inputs) if handle.dtype == tf.resource}
     rows = _renumber_rows(node, inputs) if _can_copy_rows(node) else None
-    # Without the lock, two threads of a tf.data pipeline could both read the same random state.
-    # It is taken only once the inputs are ready, since computing them may need it too.
-    with tf.device(_CPU), tf.control_dependencies(inputs):
-        lock = raw.MutexLock(mutex=raw.MutexV2(shared_name="metalfix"))
-    before = {}
+    lock, before = _take_lock(inputs), {}
     for place, handle in variables.items():
         with tf.control_dependencies([lock]):
             before[place] = _read(handle, dtype, rows)
@@ -56,9 +54,35 @@ def _on_cpu_copies(node: Any, inputs: list[Any]) -> list[Any]:
             finished += _write_back(handle, before[place], after, rows)
         with tf.device(_CPU):
             raw.DestroyResourceOp(resource=inputs[place])
-    with tf.device(_CPU), tf.control_dependencies(finished):
-        raw.ConsumeMutexLock(mutex_lock=lock)
+    _release_lock(lock, finished)
     return list(op.outputs)
+
+
+def _take_lock(inputs: list[Any]) -> Any:
+    """Without it, two threads of a tf.data pipeline could both read the same random state.
+
+    It is taken only once the inputs are ready, since computing them may need it too.
+    """
+    with tf.device(_CPU), tf.control_dependencies(inputs):
+        return tf.raw_ops.MutexLock(mutex=tf.raw_ops.MutexV2(shared_name="metalfix"))
+
+
+def _release_lock(lock: Any, finished: list[Any]) -> None:
+    with tf.device(_CPU), tf.control_dependencies(finished):
+        tf.raw_ops.ConsumeMutexLock(mutex_lock=lock)
+
+
+def _momentum_by_plain_ops(node: Any, inputs: list[Any]) -> list[Any]:
+    """Keras's op scales the gradient before it joins the momentum, and TensorFlow 1's scales their sum."""
+    raw, (weights, speed, rate, gradient, momentum) = tf.raw_ops, inputs
+    push = -rate * gradient if "Keras" in node.op else gradient
+    lock = _take_lock(inputs)
+    with tf.control_dependencies([lock]):
+        faster = raw.ReadVariableOp(resource=speed, dtype=rate.dtype) * momentum + push
+    step = faster * momentum + push if _attributes(node)["use_nesterov"].b else faster
+    moved = raw.AssignAddVariableOp(resource=weights, value=step if "Keras" in node.op else -rate * step)
+    _release_lock(lock, [moved, raw.AssignVariableOp(resource=speed, value=faster)])
+    return []
 
 
 def _renumber_rows(node: Any, inputs: list[Any]) -> Any:
@@ -93,7 +117,8 @@ def _write_back(handle: Any, before: Any, after: Any, rows: Any) -> list[Any]:
             return raw.AssignAddVariableOp(resource=handle, value=change)
         return raw.ResourceScatterAdd(resource=handle, indices=rows, updates=change)
 
-    if not _has_kernel("AssignAddVariableOp", "GPU", dtype=dtype.as_datatype_enum):
+    is_faulty = _fault_to_mend(Launch("AssignAddVariableOp", {"dtype": dtype.name}))
+    if is_faulty or not _has_kernel("AssignAddVariableOp", "GPU", dtype=dtype.as_datatype_enum):
         # Then every update of the variable comes through here, and holds the lock.
         return assign()
     with tf.device(_CPU):

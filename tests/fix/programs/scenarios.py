@@ -459,6 +459,47 @@ def empty_batch_for_a_traced_function():
 
 
 @scenario
+def mask_that_selects_nothing():
+    @tf.function
+    def totals(x):
+        chosen = tf.boolean_mask(x, x[:, 0] > 5)
+        return tf.reduce_sum(chosen, 0), tf.math.is_nan(tf.reduce_mean(chosen))
+
+    return [*totals(tf.ones([2, 3])), *totals(tf.ones([2, 3]) * 6)]
+
+
+@scenario
+def empty_slice_is_right_or_stops():
+    mean = tf.function(lambda x, count: tf.reduce_mean(x[:count]))
+    try:
+        is_right = np.isnan(mean(tf.ones([3]), tf.constant(0)))
+    except tf.errors.InvalidArgumentError as error:
+        is_right = "Mean gives wrong values for an empty tensor" in error.message
+    return is_right, mean(tf.ones([3]), tf.constant(2))
+
+
+@scenario
+def shapes_that_are_known_only_at_run_time():
+    differs = tf.function(lambda x, y: x != y, [tf.TensorSpec([None])] * 2)
+    return [differs(tf.ones([2]), tf.range(size, dtype=tf.float32)) for size in (2, 3)]
+
+
+@scenario
+def momentum_optimizers():
+    results = []
+    for optimizer in (
+        fused_optimizers().SGD(0.1, 0.5, nesterov=True),
+        tf.compat.v1.train.MomentumOptimizer(0.1, 0.5),
+        tf.compat.v1.train.MomentumOptimizer(0.1, 0.5, use_nesterov=True),
+    ):
+        v = tf.Variable(numbers(2, 3))
+        step = tf.function(lambda v=v, optimizer=optimizer: (optimizer.apply_gradients([(v * v, v)]), 0)[1])
+        step(), step()
+        results.append(v)
+    return results
+
+
+@scenario
 def session():
     """It grows between runs, and has a loop, a function, a variable and ops that need mends."""
     v1 = tf.compat.v1
