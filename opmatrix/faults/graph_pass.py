@@ -51,8 +51,8 @@ OF_THE_GRAPH_PASS = (
     Fault(
         id="adam-fusion-keeps-first-graph",
         title="A second Adam takes wrong steps",
-        trigger="One process has two Adam optimizers of Keras 2.11 or later, or written by hand, as in a GAN, "
-        "after a second compile, or with a second model.",
+        trigger="One process has two Adam optimizers, as in a GAN or after a second compile. They are those "
+        "of Keras 2.11 to 2.15 and tf-keras, or written by hand.",
         cause="The pass keeps the positions of the first Adam's learning rate and step count in global "
         "variables. Every later Adam gets the nodes that have those positions in its own graph.",
         ordinary=True,
@@ -83,7 +83,8 @@ OF_THE_GRAPH_PASS = (
         title="The graph pass aborts the process on an optimizer's update",
         trigger="A tf.function applies an optimizer whose update the pass fuses, and something else depends "
         "on a step of that update, as reading the optimizer's state does. So can a second fit with a new "
-        "Adam, as after a model's base is unfrozen. The pass fuses Adagrad, and also the Adam and SGD of Keras 2.",
+        "Adam, as after a model's base is unfrozen. The pass fuses Adagrad, and also the Adam and SGD of "
+        "Keras 2.",
         cause="The pass replaces the update by one fused op and deletes the old nodes, without checking that "
         "nothing else depends on them.",
         kernels=(GRAPH_PASS,),

@@ -101,7 +101,7 @@ OF_RANDOM_KERNELS = (
     Fault(
         id="stateless-integers-reuse-minimum",
         title="Stateless random integers keep the bounds of an earlier call",
-        trigger="The op StatelessRandomUniformInt draws twice with the same shape and span, and other bounds. "
+        trigger="The op StatelessRandomUniformInt draws twice with one shape and span, and other bounds. "
         "tf.random.stateless_uniform uses a newer op.",
         cause="The kernel builds the lower bound into its graph, and caches that graph under a key which has "
         "only the span.",
@@ -109,7 +109,8 @@ OF_RANDOM_KERNELS = (
         when=lambda op: any(_differs_only_in_the_minimum(op, old) for old in op.before()),
         program="""
             for low in (0, 100):
-                drawn = tf.raw_ops.StatelessRandomUniformInt(shape=[9], seed=[1, 2], minval=low, maxval=low + 9)
+                bounds = {"minval": low, "maxval": low + 9}
+                drawn = tf.raw_ops.StatelessRandomUniformInt(shape=[9], seed=[1, 2], **bounds)
             result = drawn.numpy().min() >= 100
         """,
         right=1,
