@@ -42,7 +42,8 @@ def compare(name: str, target: float, kind: str | None, mended: Step, plain: Ste
     plain = plain or mended
     start = metalfix.moment()
     mended()
-    assert {mend.kind for mend in metalfix.mended(since=start)} - {"fusion"} == {kind} - {"fusion", None}, name
+    kinds = {mend.kind for mend in metalfix.mended(since=start)}
+    assert kinds - {"fusion"} == {kind} - {"fusion", None}, name
     if kind == "fusion":
         # TensorFlow optimises a function at its first call, and here it has the graph pass for that.
         with metalfix.suspended():
@@ -75,7 +76,7 @@ def dense_step() -> Step:
 
 
 def convolutional_step() -> Step:
-    """It has what the pass fuses rightly: convolutions with a bias and ReLU. Only a Mac shows what that saves."""
+    """The pass rightly fuses a convolution with its bias and ReLU. Only a Mac shows what that saves."""
     layers = [tf.keras.layers.Conv2D(32, 3, activation="relu") for _ in range(3)]
     model, x = tf.keras.Sequential([tf.keras.Input([16, 16, 3]), *layers]), tf.ones([8, 16, 16, 3])
     step = tf.function(training_step(model, x))

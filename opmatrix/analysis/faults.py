@@ -31,12 +31,6 @@ def faults_on(metal: str | None) -> list[Fault]:
     return [fault for fault in FAULTS if fault.affects(metal)]
 
 
-def faults_for_probe(probe: str, metal: str | None = None, results: Iterable[Result] = ()) -> list[Fault]:
-    """Those that cause a failure among the probe's `results`."""
-    found = {fault for one in results if metal in (None, one.setting.metal) for fault in faults_behind(one)}
-    return [fault for fault in FAULTS if fault in found]
-
-
 def related_faults(probe: str, results: Iterable[Result]) -> list[Fault]:
     """Those that some use of the probe's op, or of a kernel that it ran on that release, can meet."""
     ran = {(op, result.setting.metal) for result in results for op in result.outcome.gpu_ops}

@@ -157,12 +157,3 @@ class Fault:
             "remedy message reports known_issue certain ordinary symptom symptoms is_mended mend_text"
         )
         return {**{name: getattr(self, name) for name in names.split()}, "evidence": "emulated"}
-
-    @property
-    def probes(self) -> tuple[str, ...]:
-        return (self.probe,)
-
-    def explains(self, result: Any) -> bool:
-        import importlib as modules
-
-        return self in modules.import_module("opmatrix.faults.blame").faults_behind(result)

@@ -55,5 +55,8 @@ def test_the_scripts_that_show_their_fault_are_those_of_the_listed_faults(releas
 
 def test_each_remedy_works(release, runs):
     remedied = {fault.id: runs[fault.id].get("remedied") for fault in FAULTS if fault.affects(release)}
-    assert {name for name, run in remedied.items() if run is None} <= {"lstm-ignores-input-bias", "rnn-traps-outside-training"}
+    assert {name for name, run in remedied.items() if run is None} <= {
+        "lstm-ignores-input-bias",
+        "rnn-traps-outside-training",
+    }
     assert {name: run for name, run in remedied.items() if run and not is_clean(run)} == {}

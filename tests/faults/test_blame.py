@@ -1,9 +1,12 @@
 """A failure is put down to a fault by that fault's predicate."""
 
+from pathlib import Path
+
 import pytest
 
-from opmatrix.analysis.faults import faults_behind, faults_for_probe
+from opmatrix.analysis.faults import faults_behind, releases_source
 from opmatrix.analysis.known_issues import all_issues, marks_of
+from opmatrix.faults import releases
 from opmatrix.faults.known import FAULTS
 from opmatrix.faults.launch import Launch
 from opmatrix.faults.record import SYMPTOMS
@@ -47,10 +50,6 @@ def test_a_failure_that_meets_no_trigger_has_no_fault():
     assert blamed("1.2.0", "LeakyRelu", {"alpha": "2.0"}) == ["leaky-relu-steep-slope"]
 
 
-def test_a_fault_marks_a_probe_only_through_a_failure():
-    assert faults_for_probe("workloads/fused-dense-relu", "1.2.0") == []
-
-
 def test_the_records_name_only_symptoms_and_reports_that_exist():
     reports = {issue.id for issue in all_issues()}
     assert {name for fault in FAULTS for name in fault.symptoms} == set(SYMPTOMS)
@@ -85,3 +84,7 @@ def test_top_k_of_twenty_carries_a_mark_on_0_5_0(variant, expected):
     own = [one for one in results if one.case == Case("ops/TopKV2", variant, "float32", "eager")]
     assert own
     assert all([issue.id for issue in marks_of(one)] == expected for one in own)
+
+
+def test_the_releases_of_the_faults_are_those_of_the_shipped_results():
+    assert Path(releases.__file__).read_text() == releases_source(), "run python -m opmatrix.analysis.faults"
