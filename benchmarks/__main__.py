@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import check, emulation, mends, reading, runs
+from benchmarks import check, emulation, mends, reading, runs, sweep
 
 BENCHMARKS = {
     "answers": reading.answers,
@@ -16,6 +16,7 @@ BENCHMARKS = {
     "overhead": runs.overhead,
     "isolation": runs.isolation,
     "emulation": emulation.emulation,
+    "sweep": sweep.sweep,
     "rerun": runs.rerun,
     "metalfix": mends.metalfix,
     "check": check.training,

@@ -6,6 +6,7 @@ import dataclasses
 import json
 import signal
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -35,12 +36,12 @@ class Driver:
         self.builder = Builder(dict(self._definitions(self.trials.definitions)))
 
     def sweep(self, job: Job) -> Report:
-        search = Search(self.builder, self.trials, job.subject, self._stack.metal)
+        self.search = search = Search(self.builder, self.trials, job.subject, self._stack.metal)
         calls: list[SweptCall] = []
         if self.builder.dtypes(job.subject):
             self.trials.recycle()
             for variant, text in job.stored.items():
-                if programs := self._read(text, job.subject):
+                if time.time() < job.deadline and (programs := self._read(text, job.subject)):
                     calls += self._in_each_dtype(variant, programs, search)
             known = set(search.found)
             if job.calls:

@@ -56,15 +56,15 @@ def subjects_of(stack: Stack, options: SweepOptions) -> list[str]:
     return names if options.minutes is None else random.Random(options.seed).sample(names, len(names))
 
 
-def sweep(stack: Stack, subjects: Sequence[str], options: SweepOptions, started: float) -> Iterator[Report]:
-    """Yields the report of each subject once it is stored. Time counts from `started`."""
+def sweep(stack: Stack, subjects: Sequence[str], options: SweepOptions) -> Iterator[Report]:
+    """Yields the report of each subject once it is stored. Building the stack does not count as its time."""
     is_emulated = sys.platform != "darwin"
-    deadline = math.inf if options.minutes is None else started + 60 * options.minutes
     with contextlib.ExitStack() as resources:
         database = None if options.metalfix else resources.enter_context(Database(options.db))
         stored = _stored_calls(stack, subjects, options.db)
         runtime = ready_runtime(stack, emulate=is_emulated)
-        # A driver has a second worker for metalfix, and on a Mac a crash of one may disturb the others.
+        deadline = math.inf if options.minutes is None else time.time() + 60 * options.minutes
+        # A few ops are done before a second TensorFlow has started. A Mac has only one GPU.
         workers = options.workers or (min(parallel_capacity(), 1 + len(subjects) // 20) if is_emulated else 1)
         resources.enter_context(kept_awake())
         drivers = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))

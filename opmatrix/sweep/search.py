@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from opmatrix.faults.blame import fault_behind
-from opmatrix.model import Evidence, Outcome, Reason, Status
+from opmatrix.model import Outcome, Reason, Status
 from opmatrix.sweep import generation
 from opmatrix.sweep.generation import Step
 from opmatrix.sweep.programs import Builder, Program
@@ -18,8 +18,8 @@ from opmatrix.sweep.strategies import SUBJECTS
 from opmatrix.sweep.trials import ENDINGS, Trials
 
 # A failure that depends on an earlier call can look like one that does not, so several are tried alone.
-# On a Mac each try costs a new process.
-_TRIED_ALONE = {Evidence.EMULATED: 4, Evidence.MEASURED: 1}
+# On a Mac each try costs a new process, so there it is one.
+_TRIED_ALONE = 4
 # An ending is slow. After this many, empty tensors are left out, and a subject that never works is given up.
 _MOST_ENDINGS = 12
 _MOST_ROUNDS = 12
@@ -44,8 +44,9 @@ class Search:
     unjudged: Counter[str] = field(default_factory=Counter)
     # One smallest sequence of programs for each kind of failure.
     found: dict[Kind, Sequence[Program]] = field(default_factory=dict)
+    # Of each call that was made, by its source and dtype.
+    outcomes: dict[tuple[str, str], Outcome] = field(default_factory=dict)
     _seen: Counter[Kind] = field(default_factory=Counter)
-    _outcomes: dict[tuple[str, str], Outcome] = field(default_factory=dict)
     _endings: int = 0
     _endings_when_empty: int = 0
 
@@ -62,7 +63,7 @@ class Search:
             if self._judged() >= calls or is_hopeless or time.time() > deadline:
                 return
             is_costly = self._endings_when_empty >= _MOST_ENDINGS and step.program.is_empty
-            if step.program.key not in self._outcomes and not is_costly:
+            if step.program.key not in self.outcomes and not is_costly:
                 self._try(step)
 
     def _judged(self) -> int:
@@ -93,7 +94,7 @@ class Search:
         is_lost = after and after.key not in self.trials.history and self._has_run(after)
         earlier = [after] if after and is_lost else []
         history = self.trials.history
-        outcome = self._outcomes[program.key] = self.trials.run(*earlier, program)
+        outcome = self.outcomes[program.key] = self.trials.run(*earlier, program)
         self._endings += outcome.reason in ENDINGS
         self._endings_when_empty += outcome.reason in ENDINGS and program.is_empty
         if outcome.status == Status.PASS:
@@ -103,11 +104,11 @@ class Search:
         elif outcome.status == Status.FAIL:
             self.failing += 1
             self._seen[kind := self._kind(outcome)] += 1
-            if self._seen[kind] <= _TRIED_ALONE[self.trials.provenance.kind]:
+            if self._seen[kind] <= (_TRIED_ALONE if self.trials.is_emulated else 1):
                 self._isolate(program, [each for each in history.values() if each.key != program.key])
 
     def _has_run(self, program: Program) -> bool:
-        outcome = self._outcomes.get(program.key)
+        outcome = self.outcomes.get(program.key)
         return outcome is not None and (outcome.ran or outcome.reason == Reason.WRONG_RESULT)
 
     def _isolate(self, program: Program, history: Sequence[Program]) -> None:

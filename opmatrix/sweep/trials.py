@@ -35,6 +35,10 @@ class Trials:
         self.packages: Mapping[str, str]
         self.definitions: Mapping[str, Any]
 
+    @property
+    def is_emulated(self) -> bool:
+        return self.provenance.kind == Evidence.EMULATED
+
     def start(self) -> WorkerProcess:
         if self._worker is None:
             self._worker = worker = WorkerProcess(self._runtime, (), default_memory(), self._with_metalfix)
@@ -70,7 +74,7 @@ class Trials:
 
     def afresh(self, *programs: Program) -> Outcome:
         """The same, on a plugin that has cached nothing."""
-        if self.history and self.provenance.kind == Evidence.EMULATED:
+        if self.history and self.is_emulated:
             self.history, self._must_restart = {}, True
         elif self.history:
             self.close()

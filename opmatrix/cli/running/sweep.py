@@ -1,7 +1,6 @@
 """`opmatrix sweep`."""
 
 import sys
-import time
 from pathlib import Path
 from typing import Annotated, Optional
 
@@ -55,10 +54,10 @@ def command(
     from opmatrix.sweep.run import SweepOptions, subjects_of, sweep
 
     show_messages()
-    options = SweepOptions(keyword, calls, seed, minutes, workers, metalfix, db)
     stacks = select_stacks(metal or (), stack or ()) if metal or stack else [newest_stack()]
+    options = SweepOptions(keyword, calls, seed, minutes and minutes / len(stacks), workers, metalfix, db)
     subjects = {each: subjects_of(each, options) for each in stacks}
-    started, everything = time.time(), []
+    everything = []
     for each in reversed(stacks):
         reports = []
         shown = {
@@ -67,7 +66,7 @@ def command(
             "disable": not sys.stderr.isatty(),
         }
         with Progress(console=Console(stderr=True, soft_wrap=True), **shown) as progress:  # type: ignore[arg-type]
-            running = sweep(each, subjects[each], options, started)
+            running = sweep(each, subjects[each], options)
             for report in progress.track(running, len(subjects[each]), description=f"Sweeping {each.id}"):
                 reports.append(report)
                 for failure in report.failures():
