@@ -42,8 +42,9 @@ from opmatrix.worker.observe.emulator import GRAPH_PASS, EventKind
 _INTERNAL = 13
 # In place of a TF_Code, for an error that a program cannot outlive. link.h has the same two.
 _ABORTED, _UNKNOWN_OUTCOME = -1, -2
+# From this TensorFlow on, TF_Dim aborts past the rank.
 _CHECKS_DIMENSIONS_FROM = (2, 14)
-_SHOWN = 16
+_MOST_SHOWN_INTEGERS = 16
 _LOG_TIME = re.compile(r"^\d{4}-[\d-]+ [\d:.]+: ")
 _GRAPH_PASS = Node(GRAPH_PASS, (), (), ())
 
@@ -76,7 +77,8 @@ def _launch(
 
 def _with_values(given: Any) -> str:
     """Scalars and short lists of integers are axes, sizes and rates, which the triggers of faults read."""
-    is_setting = given is not None and (not given.ndim or (given.dtype.kind in "iu" and given.size <= _SHOWN))
+    most = _MOST_SHOWN_INTEGERS
+    is_setting = given is not None and (not given.ndim or (given.dtype.kind in "iu" and given.size <= most))
     return f"{described(given)} = [{', '.join(map(str, given.flat))}]" if is_setting else described(given)
 
 
