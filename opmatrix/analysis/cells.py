@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from opmatrix.analysis.faults import faults_behind
 from opmatrix.analysis.releases import release_order
 from opmatrix.analysis.rule import FAILING, SEVERITY, WORKING, Ruling, Verdict, decide
 from opmatrix.model import EVIDENCE, Case, Evidence, Reason, Result, Status
@@ -43,7 +44,10 @@ class Cell(NamedTuple):
         found: dict[str, Verdict] = {}
         for failure in self.exceptions:
             _, variant, dtype, mode = failure.case
-            if (variant, dtype) == usual[1:3]:
+            if variant.startswith(GENERATED):
+                # Such a variant's own name is a hash.
+                name = next((fault.id for fault in faults_behind(failure.result)), "some generated calls")
+            elif (variant, dtype) == usual[1:3]:
                 name = f"{mode} mode"
             elif dtype != usual.dtype and (usual.variant, dtype) in failing:
                 name = dtype
@@ -53,7 +57,7 @@ class Cell(NamedTuple):
                 name = f"{variant} in {dtype}"
             # "masked" says enough of "masked-gradient".
             if not any(name.startswith(f"{known}-") for known in found):
-                found.setdefault(name.removeprefix(GENERATED), failure.verdict)
+                found.setdefault(name, failure.verdict)
         return found
 
     @property
@@ -81,7 +85,7 @@ class Cell(NamedTuple):
         working = {ruling.case.mode for ruling in self.ordinary if ruling.verdict in WORKING}
         failing = sorted({ruling.case.mode for ruling in self.ordinary if ruling.fails})
         if not working:
-            return ""
+            return "in some generated calls" * self.lead.case.variant.startswith(GENERATED)
         return f"in {' and '.join(failing)} mode" if working.isdisjoint(failing) else "in some cases"
 
     @property

@@ -25,7 +25,7 @@ class Symptom:
     phrases: tuple[str, ...]
     # The faults' own names for it, the most telling first.
     signs: tuple[str, ...] = ()
-    # The kinds of public report that describe it.
+    # The reasons of failure, and kinds of public report, that can show as it.
     kinds: tuple[str, ...] = ()
     # Causes that are neither a fault nor a report.
     also: str = ""
@@ -34,11 +34,14 @@ class Symptom:
 
     def causes(self, metal: str | None) -> list[Fault]:
         """The likeliest first: by how telling the symptom is of each, then those of common layers."""
-        ranks = {
-            fault: (min(self.signs.index(sign) for sign in shared), not fault.ordinary)
-            for fault in all_faults()
-            if fault.affects(metal) and (shared := set(fault.symptoms).intersection(self.signs))
-        }
+        ranks = {}
+        for fault in all_faults():
+            places = [self.signs.index(sign) for sign in fault.symptoms if sign in self.signs]
+            places += [
+                len(self.signs) for reason in (fault.reason, *fault.other_reasons) if reason in self.kinds
+            ]
+            if places and fault.affects(metal):
+                ranks[fault] = min(places), not fault.ordinary
         return sorted(ranks, key=ranks.__getitem__)
 
     def reports(self, metal: str | None) -> list[KnownIssue]:
@@ -67,7 +70,7 @@ SYMPTOMS = (
         "The results are wrong, or differ from the CPU's",
         ("wrong", "incorrect", "differ", "mismatch", "inconsistent", "garbage"),
         signs=("wrong-values",),
-        kinds=("wrong-result",),
+        kinds=("wrong-result", "unsound"),
         also="Differences in the last few digits are rounding, and are normal on any GPU.",
     ),
     Symptom(
@@ -84,7 +87,7 @@ SYMPTOMS = (
         ("kernel die", "kernel dead", "kernel restart", "crash", "segfault", "segmentation fault",
          "bus error", "aborted"),
         signs=("process-dies",),
-        kinds=("crash", "memory"),
+        kinds=("crash", "unsound", "memory"),
         also="If it dies at `import tensorflow`, the installation is at fault: run `opmatrix doctor`.",
         confirm="Run `opmatrix check train.py`, or give it the notebook. It runs the program in a process of "
         f"its own, and names the op in which it died. Or call {_HIDE_THE_GPU} first: if it still dies, the "

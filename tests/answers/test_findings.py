@@ -7,11 +7,11 @@ import pytest
 
 from opmatrix.analysis.advice.similar_failures import FailureFinder
 from opmatrix.analysis.declared import ops_with_kernels
-from opmatrix.analysis.faults import all_faults
 from opmatrix.analysis.summary import read_summaries
 from opmatrix.answers.explain.browser import SCRIPT, browser_data
 from opmatrix.answers.explain.diagnosis import explain
 from opmatrix.answers.explain.matching import match, match_pieces
+from opmatrix.answers.explain.patterns import raising_faults
 from opmatrix.answers.query import names
 from opmatrix.stacks.catalog import stack_by_id
 from tests.answers.test_names import INDEX, MEANINGS, TYPOS
@@ -125,7 +125,7 @@ def test_an_exploding_loss_leads_to_the_silent_faults_of_the_readers_release(shi
 
 def test_a_bare_crash_leads_to_the_faults_that_end_the_process(finding):
     found = finding("nothing but a segmentation fault")
-    assert found.causes and {fault.reason for fault in found.causes} <= {"crash", "unsound"}
+    assert found.causes and found.causes[0].reason == "crash"
 
 
 def test_an_abort_in_adams_update_gets_only_what_was_tried_on_adam(finding):
@@ -143,7 +143,7 @@ def error_of(fault):
 
 
 def test_the_error_of_every_proven_fault_leads_to_that_fault(shipped):
-    raising = [fault for fault in all_faults() if fault.message]
+    raising = raising_faults()
     assert raising
     for fault in raising:
         found = explain(error_of(fault), shipped)
@@ -159,7 +159,7 @@ def page(browser):  # noqa: F811
 
 
 def test_the_browser_gives_the_same_findings(page, shipped):
-    texts = [*TEXTS.values(), *(error_of(fault) for fault in all_faults() if fault.message)]
+    texts = [*TEXTS.values(), *(error_of(fault) for fault in raising_faults())]
     finder = FailureFinder(shipped)
     ops = {f"ops/{op}" for op in ops_with_kernels()}
     for probe, summary in read_summaries(shipped, ops | shipped.probe_ids(mentioning="fail")).items():

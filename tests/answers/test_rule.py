@@ -10,7 +10,7 @@ from opmatrix.analysis.cells import cells
 from opmatrix.analysis.rule import decide
 from opmatrix.analysis.wording import describe, describe_cell, explain_cell, release_ranges
 from opmatrix.answers.query.breakdown import breakdown
-from opmatrix.model import REASONS, Host, Outcome
+from opmatrix.model import REASONS, Host, KernelTrace, Outcome
 from opmatrix.stacks.catalog import all_stacks
 from opmatrix.wheels.tables import releases
 from tests.answers.made import (
@@ -104,7 +104,7 @@ def test_a_test_that_has_changed_is_silent_where_the_present_one_has_a_verdict()
         ([emulated("1.2.0", WRONG, variant="masked"), emulated("1.2.0", WRONG, variant="masked-gradient")],
          "right, except masked (emulated)"),
         ([emulated("1.2.0", FAIL, dtype="float64"), emulated("1.2.0", WRONG, variant="sweep-empty")],
-         "right, except empty, float64 (emulated)"),
+         "right, except some generated calls, float64 (emulated)"),
         ([emulated("1.2.0", WRONG, mode="eager")], "wrong values in eager mode (emulated)"),
         ([simulated(PASS, mode="eager")], "not checked (simulated)"),
         ([emulated("1.2.0", PIPELINE, mode="dataset")], "right (emulated)"),
@@ -115,6 +115,15 @@ def test_a_test_that_has_changed_is_silent_where_the_present_one_has_a_verdict()
 )  # fmt: skip
 def test_a_cell_gives_ordinary_use_and_names_the_exceptions(others, expected):
     assert said(emulated("1.2.0", PASS), *others) == expected
+
+
+def test_a_generated_call_is_named_by_its_fault_and_never_stands_for_ordinary_use():
+    proof = (KernelTrace("LeakyRelu", {"alpha": "2.0"}),)
+    steep = emulated(
+        "1.2.0", Outcome("fail", "wrong-result", "LeakyRelu", proof=proof), variant="sweep-3e3fc8"
+    )
+    assert said(emulated("1.2.0", PASS), steep) == "right, except leaky-relu-steep-slope (emulated)"
+    assert said(steep) == "wrong values in some generated calls (emulated)"
 
 
 def test_ordinary_use_is_in_a_dtype_that_applies():

@@ -124,14 +124,17 @@ def test_reports_and_patterns_name_probes_that_exist(shipped):
     assert named - shipped.probe_ids() == set()
 
 
-def test_every_stored_message_of_a_listed_fault_leads_to_that_fault(shipped):
+@pytest.mark.parametrize("has_own_words", [True, pytest.param(False, marks=pytest.mark.exhaustive)])
+def test_every_stored_message_of_a_listed_fault_leads_to_that_fault(shipped, has_own_words):
+    """Without words of its own, a fault is among the causes of the symptom that its message shows."""
     distinct = {
         (fault, re.sub(r"[\d.]+", "", result.outcome.message)[:300]): result
         for result in shipped.current(shipped.probe_ids(mentioning="fail"))
         for fault in faults_behind(result)
         if fault.affects(result.setting.metal)
+        and has_own_words == bool(fault.message and fault.message in result.outcome.message)
     }
-    assert len(distinct) > 20
+    assert len(distinct) > 5
     finders = {stack.id: (FailureFinder(shipped, stack), stack) for stack in all_stacks()}
     missed = {
         (fault.id, result.outcome.message[:200])

@@ -32,7 +32,11 @@ REPORTS = "See the public reports."
         ("TopKV2", {}, ["not checked sim †", REPORTS]),
         ("Transpose", {}, ["right emu"]),
         ("Transpose", {"evidence": "simulated"}, ["not checked sim"]),
-        ("Sum", {}, ["right except empty emu", f"At risk with empty. {WHAT_TO_DO}"]),
+        (
+            "Sum",
+            {},
+            ["right except some generated calls emu", f"At risk with some generated calls. {WHAT_TO_DO}"],
+        ),
         ("Huber", {}, ["not checked sim"]),
         ("Huber", {"evidence": "emulated"}, ["no verdict emu"]),
         ("Masking", {}, ["stops Mac ≠", f"{WHAT_TO_DO} {DISAGREES}"]),

@@ -91,7 +91,9 @@ def test_every_fault_is_found_by_its_title_and_by_a_symptom(visit):
     for fault in all_faults():
         page.fill("#q", fault.title)
         assert page.locator("#topics a").first.get_attribute("href") == f"bugs.html#{fault.id}"
-        assert fault.message or any(fault in symptom.causes(None) for symptom in SYMPTOMS), fault.id
+        assert fault.reason == "rejected" or any(fault in symptom.causes(None) for symptom in SYMPTOMS), (
+            fault.id
+        )
 
 
 def test_the_causes_are_those_of_the_readers_release(visit):

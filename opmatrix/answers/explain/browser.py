@@ -8,7 +8,7 @@ from typing import Any
 
 from opmatrix.analysis.advice.similar_failures import MOST_PROBES, FailureFinder, SimilarFailure, name_words
 from opmatrix.analysis.declared import ops_with_kernels, tensorflow_ops
-from opmatrix.analysis.faults import Fault, all_faults
+from opmatrix.analysis.faults import Fault
 from opmatrix.analysis.history.kernel_history import kernel_notes
 from opmatrix.analysis.usage import probe_order
 from opmatrix.answers.explain.diagnosis import (
@@ -26,7 +26,7 @@ from opmatrix.answers.explain.loading import (
     with_macos_needed,
 )
 from opmatrix.answers.explain.matching import MOST_HITS_PER_RULE, Hit
-from opmatrix.answers.explain.patterns import load_patterns
+from opmatrix.answers.explain.patterns import load_patterns, raising_faults
 from opmatrix.wheels.tables import CLASS_SINCE
 
 SCRIPT = Path(__file__).with_name("explain.js")
@@ -73,7 +73,7 @@ def browser_data(finder: FailureFinder) -> dict[str, object]:
         "findings": _findings_by_rule(finder),
         "kernelSentences": {op: kernel_notes(op, None)[0] for op in [*ops, "{culprit}"]},
         "kernels": {op: _by_dtype(op, finder) for op in [*ops, "{culprit}"]},
-        "faulty": {fault.id: _by_node_name(fault, finder) for fault in all_faults() if fault.message},
+        "faulty": {fault.id: _by_node_name(fault, finder) for fault in raising_faults()},
         "pairNotes": {name: pair_notes(name, None) for name in missing_names()},
         "classes": {name: _macos_needed(name) for name in CLASS_SINCE},
     }

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from opmatrix.analysis.advice.similar_failures import FailureFinder, SimilarFailure, most_helpful
 from opmatrix.analysis.cells import cell
-from opmatrix.analysis.faults import Fault, all_faults
+from opmatrix.analysis.faults import Fault
 from opmatrix.analysis.history.kernel_history import KernelFix, kernel_fix, kernel_notes
 from opmatrix.analysis.known_issues import all_issues
 from opmatrix.analysis.usage import probe_order
@@ -16,7 +16,7 @@ from opmatrix.analysis.wording import describe, describe_cell
 from opmatrix.answers.explain.findings import Finding, Target
 from opmatrix.answers.explain.loading import known_name, missing_names, pair_notes, with_macos_needed
 from opmatrix.answers.explain.matching import Hit, match_pieces
-from opmatrix.answers.explain.patterns import Rule, load_patterns, quotes, rules_by_id
+from opmatrix.answers.explain.patterns import Rule, load_patterns, quotes, raising_faults, rules_by_id
 from opmatrix.answers.install import install_choice, mac_arch
 from opmatrix.answers.pairs import find_pair
 from opmatrix.answers.symptoms import BY_ID
@@ -45,7 +45,7 @@ def finding_for(hit: Hit, finder: FailureFinder, stack: Stack | None = None) -> 
     finding = replace(
         _in_words(hit, rule),
         known_issues=tuple(issue for issue in all_issues() if issue.id == rule["issue"]),
-        faults=tuple(fault for fault in all_faults() if quotes(rule, fault)),
+        faults=tuple(fault for fault in raising_faults() if quotes(rule, fault)),
     )
     if hit.kind == Reason.NO_KERNEL and hit.culprit:
         similar = most_helpful(kernel_failures(hit.culprit, hit.dtype, hit.detail or "", finder, stack))

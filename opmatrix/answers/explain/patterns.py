@@ -63,9 +63,7 @@ def load_patterns() -> dict[str, Any]:
     }
     patterns["fatal"] = list(map(_squeezed, patterns["fatal"]))
     written = patterns["rules"]
-    unwritten = [
-        fault for fault in all_faults() if fault.message and not any(quotes(r, fault) for r in written)
-    ]
+    unwritten = [fault for fault in raising_faults() if not any(quotes(rule, fault) for rule in written)]
     patterns["rules"] = [
         {
             **_DEFAULTS,
@@ -84,20 +82,25 @@ def rules_by_id() -> dict[str, Rule]:
     return {rule["id"]: rule for rule in load_patterns()["rules"]}
 
 
+def raising_faults() -> list[Fault]:
+    """Those that have an error of their own. The emulator's words for unsound code fit several faults."""
+    return [fault for fault in all_faults() if fault.message and fault.reason != Reason.UNSOUND]
+
+
 def quotes(rule: Rule, fault: Fault) -> bool:
     """Whether the rule is triggered by the error that this fault raises."""
     message = _squeezed(fault.message or "")
     triggers = map(_squeezed, rule["triggers"])
-    return rule["kind"] == fault.reason and message in triggers
+    return rule["kind"] == _kind_of(fault) and message in triggers
 
 
 def _rule_for(fault: Fault) -> Rule:
     # Other kernels can raise the same error, so it must name one of these. A crash names no kernel.
-    crash = fault.reason == Reason.CRASH
+    crash = _kind_of(fault) == Reason.CRASH
     caveat = "" if crash else " If it fails on the CPU too, the input is at fault."
     return {
         "id": f"fault:{fault.id}",
-        "kind": fault.reason,
+        "kind": _kind_of(fault),
         "triggers": [fault.message],
         "before": 1500,
         **({"group": "crash", "unless": "<LOGGED>"} if crash else {"require": "|".join(fault.kernels)}),
@@ -108,6 +111,10 @@ def _rule_for(fault: Fault) -> Rule:
         "why": fault.cause + caveat,
         "advice": fault.remedy,
     }
+
+
+def _kind_of(fault: Fault) -> Reason:
+    return Reason.REJECTED if "rejected" in (fault.reason, *fault.other_reasons) else Reason.CRASH
 
 
 def _squeezed(phrase: str) -> str:
