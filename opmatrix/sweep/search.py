@@ -25,8 +25,9 @@ _MOST_ENDINGS = 12
 _MOST_ROUNDS = 12
 _REMEMBERED = 600
 _PARTICULARS = re.compile(
-    r"\[[^]]*\]|\([^)]*\)|\b(?:b?float|u?int)\d+|\bbool\b|0x\w+|-?\d+| differs in .*|__ZN.*"
+    r"\[[^]]*\]|\([^)]*\)|\b(?:b?float|u?int)\d+|\b(?:bool|half|float)\b|0x\w+|-?\d+| differs in .*|__ZN.*"
 )
+_FRAME = re.compile(r"^\w+Error: |\{\{.*?\}\}|\[Op:.*|Graph execution error:|Detected at node.*")
 
 Kind = tuple[object, ...]
 
@@ -147,6 +148,8 @@ class Search:
         """A known fault, or else the message without what differs from call to call."""
         if fault := fault_behind(outcome.culprit, outcome.reason, outcome.message, outcome.proof, self.metal):
             return (fault.id,)
-        # The emulator's own account is the last line. That of a process which has died is the first.
-        line = outcome.message.strip().splitlines()[-1 if outcome.proof else 0]
-        return outcome.reason, outcome.culprit, _PARTICULARS.sub("", line)
+        # TensorFlow frames a kernel's error differently in a graph, so only the kernel's own words count.
+        words = _FRAME.sub("", outcome.message.rpartition("defined at (most recent call last):")[2])
+        # For wrong values the last line names the kernel's output.
+        line = words.strip().splitlines()[-1 if outcome.reason == Reason.WRONG_RESULT else 0]
+        return outcome.reason, outcome.culprit, _PARTICULARS.sub("", line).strip()

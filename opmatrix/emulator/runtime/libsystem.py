@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING
 from opmatrix.emulator.errors import Gap
 from opmatrix.emulator.runtime import types as t
 from opmatrix.emulator.runtime.functions import Functions
+from opmatrix.model import STAND_IN_MACOS
 
 if TYPE_CHECKING:
     from opmatrix.emulator.runtime.process import Runtime
 
 FUNCTIONS = Functions()
-MACOS = (15, 0, 0)
+MACOS = (int(STAND_IN_MACOS), 0, 0)
 MEMORY_BYTES, PAGE_BYTES, CORES = 16 << 30, 16384, 8
 # Clang links these into a library for `@available`. Its own copies would read a file of the system.
 VERSION_CHECKS = ("___isPlatformVersionAtLeast", "___isOSVersionAtLeast")
