@@ -58,12 +58,13 @@ def estimated_seconds(item: Item, emulated: bool = False) -> float:
 def in_running_order(items: Sequence[Item], last_seen: Mapping[str, str]) -> list[Item]:
     """The least recently run come first, so that runs that are cut short cover everything between them.
 
-    Among equals, slow families come first so that workers finish together. Within a family the order is
-    mixed, so that the speed so far holds for the rest.
+    Among equals, slow families come first so that workers finish together. Ops are mixed, since those of
+    one file are alike in cost, and the speed so far should hold for the rest.
     """
 
     def rank(item: Item) -> tuple[str, float, str]:
-        return last_seen.get(item.probe, ""), -_SECONDS_PER_CASE[_family(item)], digest(item.probe)
+        place = digest(item.probe) if _family(item) == "ops" else ""
+        return last_seen.get(item.probe, ""), -_SECONDS_PER_CASE[_family(item)], place
 
     return sorted(items, key=rank)
 
