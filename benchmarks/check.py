@@ -76,17 +76,21 @@ def _against_plain_tensorflow(name: str, stack: str, *program: str | Path) -> It
     )
 
 
+def _own_bytes(process: psutil.Process) -> int:
+    """On Linux, a page that several processes share counts once in all."""
+    memory = process.memory_full_info()
+    return int(getattr(memory, "pss", memory.rss))
+
+
 def _with_all_processes(command: Sequence[str | Path], variables: Mapping[str, str] | None = None) -> Cost:
     """The emulator has a process of its own, so the memory is summed over all processes."""
     finished, peak = threading.Event(), 0
 
     def sample() -> None:
         nonlocal peak
-        while not finished.wait(0.1):
+        while not finished.wait(0.25):
             with contextlib.suppress(psutil.Error):
-                peak = max(
-                    peak, sum(one.memory_info().rss for one in psutil.Process().children(recursive=True))
-                )
+                peak = max(peak, sum(_own_bytes(one) for one in psutil.Process().children(recursive=True)))
 
     sampler = threading.Thread(target=sample, daemon=True)
     sampler.start()

@@ -104,7 +104,7 @@ class Program:
             "metal": self.metal,
             "twin": self.sources.twin,
             "triggers": self.sources.triggers,
-            "may_die": self.sources.is_exposed,
+            "is_exposed": self.sources.is_exposed,
             "step_times": self.times_steps,
             "cells": self.target.cells(),
             "metalfix": str(write_metalfix(folder)),

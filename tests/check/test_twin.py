@@ -26,7 +26,7 @@ TRAINED_OPS = {
     "texts": "MatMul Tanh TanhGrad Sigmoid SigmoidGrad CudnnRNNV3 CudnnRNNBackpropV3 GatherV2",
     "by_hand": "Softplus Exp Log ResourceApplyAdam",
 }
-QUICK_OPS = ("Conv2DBackpropFilter", "ResourceApplyAdam")
+QUICK_OPS = ("Conv2DBackpropFilter",)
 
 
 def fails_where_the_op_is_wrong(script, stack, op):
@@ -57,6 +57,16 @@ def test_a_wrong_op_is_named_and_no_other(simulation, tmp_path, training, op):
     if op == "Conv2DBackpropFilter":
         assert first["owner"] == "layer convolution (Conv2D)"
         assert fails_where_the_op_is_wrong(first["script"], newest_stack(), op)
+
+
+def test_all_wrong_ops_of_one_program_are_named(simulation):
+    ops = {op for names in TRAINED_OPS.values() for op in names.split()}
+    options = {"metal": None, "faults": ",".join(f"wrong:{op}" for op in ops), **TWIN_ALONE}
+    done, report = check_json(PROGRAMS, "training.py", *TRAINED_OPS, **options)
+    assert {one["op"] for one in report["failures"]} == ops, done.stderr
+    assert {
+        one["op"] for one in report["failures"] if not one["script"] or os.path.getsize(one["script"]) > 9000
+    } == set()
 
 
 def silent_faults_by_release():

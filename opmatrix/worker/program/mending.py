@@ -42,6 +42,10 @@ class Metalfix:
             self._whole = self._load({})
             self._listen(self._whole, is_ours=False)
 
+    @property
+    def is_whole(self) -> bool:
+        return self._whole is not None
+
     def keep_the_program_going(self) -> None:
         """Once TensorFlow has been imported. A program that has metalfix already needs no second one."""
         if self._task["mends"] and not self._whole:

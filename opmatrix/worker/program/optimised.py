@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -43,6 +43,11 @@ class Outline:
         self.ops = {traced_name(name): node.op for name, node in graph.nodes.items()}
         self._gpu_ops = {node.op for node in graph.on_gpu()}
         self.ops.update((traced_name(node.name), node.op) for node in graph.on_gpu() if node.op != "Identity")
+
+    def fusions(self, written: Collection[str]) -> set[str]:
+        """The fused kernels, and the updates of variables that were not written as one op."""
+        made = self._gpu_ops.difference(written)
+        return {op for op in made if op.startswith(("_Fused", "Apply", "ResourceApply"))}
 
     def may_launch(self, op: str) -> bool:
         """A call that was not inlined may hold any op."""

@@ -87,7 +87,7 @@ def _before_tensorflow() -> None:
     faulthandler.enable(2, all_threads=False)
     _divert_native_output()
     _pin_log_level()
-    if task["may_die"]:
+    if task["is_exposed"]:
         os.putenv("TF_CPP_VMODULE", LAUNCH_LOG)
 
 
@@ -161,12 +161,14 @@ def _after_tensorflow(tensorflow: ModuleType) -> None:
     traces.watch()
     triggers = Triggers(journal, traces, task["metal"]) if task["triggers"] else None
     observer = ProgramObserver(journal, traces, triggers, _native_log())
-    running = Running(journal) if task["may_die"] else None
+    running = Running(journal) if task["is_exposed"] else None
     runtime = _runtime = Runtime(journal, traces, observer, triggers, running)
     observe_sessions(observer)
     endings.describe = ErrorWatcher(journal, traces, observer).watch()
     if task["twin"]:
-        Twin(journal, traces, observer, runtime, running).watch()
+        Twin(
+            journal, traces, observer, runtime, running, lambda: task["is_exposed"] or _metalfix.is_whole
+        ).watch()
 
     def begin_again() -> None:
         _divert_native_output()

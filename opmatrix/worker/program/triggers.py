@@ -12,6 +12,7 @@ from tensorflow.python.eager import context
 from opmatrix.faults.known import by_kernel
 from opmatrix.faults.launch import Launch
 from opmatrix.faults.record import Fault
+from opmatrix.faults.releases import RELEASES
 from opmatrix.worker.observe.library import Library, Node
 from opmatrix.worker.program.endings import current_test
 from opmatrix.worker.program.inlined import Inlined, constant_of
@@ -31,7 +32,11 @@ AtSecondCall = Callable[[], None]
 
 class Triggers:
     def __init__(self, journal: Journal, traces: ProgramTraces, metal: str) -> None:
-        self._journal, self._traces, self._metal = journal, traces, metal
+        self._journal, self._traces, self._metal = (
+            journal,
+            traces,
+            metal if metal in RELEASES else RELEASES[-1],
+        )
         self._earlier: dict[str, dict[str, Launch]] = {}
         self._drawn: tuple[object, set[Operation]] = (None, set())
 
@@ -115,7 +120,8 @@ class Triggers:
                 yield made(node)
 
     def _faults_of(self, op: str) -> list[Fault]:
-        return [fault for fault in by_kernel(op) if fault.may_affect(self._metal)]
+        """A trigger alone fails a program, so the fault must have shown on this release."""
+        return [fault for fault in by_kernel(op) if fault.affects(self._metal)]
 
     def _is_first_draw(self, operation: Operation) -> bool:
         """tf.random.set_seed starts every stream afresh, and replaces this generator."""

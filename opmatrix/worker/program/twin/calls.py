@@ -53,7 +53,10 @@ class Twin:
         observer: ProgramObserver,
         runtime: Runtime,
         running: Running | None,
+        is_exposed: Callable[[], bool],
     ) -> None:
+        """`is_exposed` says whether the values of the GPU's kernels reach the program."""
+        self._is_exposed = is_exposed
         self._journal, self._traces, self._observer = journal, traces, observer
         self._runtime, self._running = runtime, running
         self._plans: dict[str, Plan | None] = {}
@@ -198,7 +201,7 @@ class Twin:
                 self._observer.read_log()
 
     def _judge(self, sample: Sample, function: str, is_alone: Sequence[bool] = (True,)) -> None:
-        verdict = sample.judge(self._runtime.outlines.get(function))
+        verdict = sample.judge(self._runtime.outlines.get(function), only_fusions=not self._is_exposed())
         launches = verdict.replay.launches
         self._journal.send(Told.COMPARED, ops=sorted(launches), launches=sum(launches.values()))
         for name, (operation, error) in verdict.replay.on_gpu.items():

@@ -35,10 +35,15 @@ class Culprit(NamedTuple):
 
 
 class Narrowing:
-    """`outline` is None for an eager op, of which only the `used` outputs count."""
+    """`outline` is None for an eager op, of which only the `used` outputs count.
 
-    def __init__(self, outline: Outline | None, used: Collection[int] | None = None) -> None:
-        self._outline, self._used = outline, used
+    With `only`, nothing is tried but the groups that become these ops.
+    """
+
+    def __init__(
+        self, outline: Outline | None, used: Collection[int] | None, only: Collection[str] | None
+    ) -> None:
+        self._outline, self._used, self._only = outline, used, only
         self._tries: Counter[str] = Counter()
         self._absorbed: deque[Step] = deque(maxlen=_REMEMBERED_STEPS)
         # By the id of each small constant: the tensor, and its node's name.
@@ -64,6 +69,8 @@ class Narrowing:
             self._absorbed.append(step)
 
     def _may_launch(self, op: str) -> bool:
+        if self._only is not None:
+            return op in self._only
         return self._outline is None or self._outline.may_launch(op)
 
     def _group_ending_in(self, last: Step) -> list[Step]:

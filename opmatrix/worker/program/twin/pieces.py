@@ -34,11 +34,17 @@ class Difference(NamedTuple):
 
 
 def wrong_elements(
-    index: int, cpu: Any, gpu: Any, dtype: str, inputs: Arrays, before: Any = None, rerun: Rerun | None = None
+    index: int,
+    cpu: Any,
+    gpu: Any,
+    judge: Close,
+    inputs: Arrays,
+    before: Any = None,
+    rerun: Rerun | None = None,
 ) -> Any:
     """A variable, which was `before`, is judged by its change: a small step would vanish beside its value."""
     if before is None or before.shape != cpu.shape or cpu.dtype.name not in TOLERANCES:
-        return Comparison(Close(), dtype, inputs, rerun).wrong(index, cpu, gpu)
+        return Comparison(judge, "", inputs, rerun).wrong(index, cpu, gpu)
     last_place = {"float16": 1e-3, "bfloat16": 8e-3}.get(cpu.dtype.name) or np.finfo(cpu.dtype).eps
     with np.errstate(all="ignore"):
         step, taken = cpu - before, gpu - before
@@ -46,7 +52,7 @@ def wrong_elements(
     is_rounding |= cpu == gpu
     if is_rounding.all():
         return ~is_rounding
-    return Comparison(Close(), dtype, [step]).wrong(index, step, taken) & ~is_rounding
+    return Comparison(judge, "", [step]).wrong(index, step, taken) & ~is_rounding
 
 
 @dataclass(frozen=True)
@@ -79,7 +85,9 @@ class Piece:
             if right.shape != given.shape:
                 shapes = f"{list(given.shape)} on the GPU and {list(right.shape)} on the CPU"
                 return Difference(index, f"{names[index]} has the shape {shapes}.", right, given)
-            wrong = wrong_elements(index, right, given, dtype, self.arrays, befores[index], self._rerun)
+            wrong = wrong_elements(
+                index, right, given, Close(precision=dtype), self.arrays, befores[index], self._rerun
+            )
             if wrong.any():
                 return Difference(
                     index, f"{names[index]} {how_it_differs(wrong, right, given)}", right, given

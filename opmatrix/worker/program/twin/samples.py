@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from opmatrix.worker.api import Close
 from opmatrix.worker.judge.compare import is_more_than_rounding, nudged
 from opmatrix.worker.program.operations import array_of, copied_to_cpu, read_variable
 from opmatrix.worker.program.optimised import Outline
@@ -18,6 +19,8 @@ from opmatrix.worker.program.twin.reference import holds_numbers
 from opmatrix.worker.program.twin.replay import Replay, Variable
 
 _RERUNS = 3
+# A whole function sums many roundings.
+_SLACK, _SLACK_IN_16_BITS = 20, 3
 
 
 class Verdict(NamedTuple):
@@ -37,29 +40,30 @@ class Sample(NamedTuple):
     # The outputs that count, or None for all.
     used: Collection[int] | None
 
-    def judge(self, outline: Outline | None) -> Verdict:
-        """Only what leaves the function is compared, so that the GPU runs it with all its fusions."""
+    def judge(self, outline: Outline | None, only_fusions: bool) -> Verdict:
+        """Only what leaves the function is compared, so that the GPU runs it with all its fusions.
+
+        `only_fusions`: single ops give the CPU's values here, so only the graph pass can be at fault.
+        """
         replay = Replay(self.body, self.recorded, self.tapped)
-        differing = {
-            key: gpu
-            for key, cpu in _results(replay)
-            if (gpu := self._differing(key, cpu, replay)) is not None
-        }
-        if not differing:
+        cpu = dict(_results(replay))
+        differing = {key: gpu for key in cpu if (gpu := self._differing(key, cpu[key], replay)) is not None}
+        fusions = outline.fusions(replay.launches) if outline and only_fusions else set()
+        if not differing or (only_fusions and not fusions):
             return Verdict(replay)
-        narrowing = Narrowing(outline, self.used)
+        narrowing = Narrowing(outline, self.used, fusions if only_fusions else None)
         Replay(self.body, self.recorded, self.tapped, narrowing.watch)
-        if narrowing.culprits:
+        if narrowing.culprits or only_fusions:
             return Verdict(replay, narrowing.culprits)
-        cpu, reruns = (
-            dict(_results(replay)),
-            [dict(_results(self._nudged(seed, replay))) for seed in range(_RERUNS)],
-        )
-        is_unexplained = any(
-            is_more_than_rounding(cpu[key], gpu, [rerun[key] for rerun in reruns if key in rerun])
-            for key, gpu in differing.items()
-        )
-        return Verdict(replay, is_unexplained=is_unexplained)
+        gross = {key: gpu for key, gpu in differing.items() if is_more_than_rounding(cpu[key], gpu, [])}
+        for seed in range(_RERUNS):
+            rerun = dict(_results(self._nudged(seed, replay))) if gross else {}
+            gross = {
+                key: gpu
+                for key, gpu in gross.items()
+                if key not in rerun or is_more_than_rounding(cpu[key], gpu, [rerun[key]])
+            }
+        return Verdict(replay, is_unexplained=bool(gross))
 
     def _differing(self, key: tuple[str, int], cpu: Any, replay: Replay) -> Any:
         """The GPU's value of that result, if it is not the CPU's."""
@@ -72,7 +76,9 @@ class Sample(NamedTuple):
         gpu = array_of(tensor)
         value = self.recorded[place].value if kind == "variable" else None
         before = None if value is None else array_of(value)
-        differs = gpu.shape != cpu.shape or wrong_elements(0, cpu, gpu, replay.narrowest, [cpu], before).any()
+        slack = _SLACK_IN_16_BITS if replay.narrowest else _SLACK
+        judge = Close(slack if len(self.body.instructions) > 1 else 1, replay.narrowest)
+        differs = gpu.shape != cpu.shape or wrong_elements(0, cpu, gpu, judge, [cpu], before).any()
         return gpu if differs else None
 
     def _nudged(self, seed: int, replay: Replay) -> Replay:
