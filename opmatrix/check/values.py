@@ -51,7 +51,8 @@ class Values:
         events = [
             event for event in events if not _follows_from_its_forward_pass(event, [*events, *triggers])
         ]
-        events += [one for one in triggers if (one["fault"], *_place(one)) not in explained]
+        alarms = (one for one in triggers if not one["only_explains"])
+        events += [one for one in alarms if (one["fault"], *_place(one)) not in explained]
         return distinct_failures(events, self._evidence, self._metal)
 
     def unchecked(self) -> list[Unchecked]:

@@ -17,14 +17,16 @@ PROGRAMS = Path(__file__).parent / "programs"
 WORKLOADS = PACKAGE.parent / "probes/workloads"
 TWIN_ALONE = {"variables": {"OPMATRIX_CHECK_SOURCES": "twin"}}
 SILENT = [fault for fault in FAULTS if fault.reason == "wrong-result" and fault.releases]
+# Their triggers turn on what a graph leaves open, and ordinary data does not meet them.
+BEYOND_TRIGGERS = ("adam-fusion-keeps-first-graph", "fused-matmul-of-nothing")
 
 # Each op, after the training that runs it.
 TRAINED_OPS = {
     "images": "Conv2D Conv2DBackpropFilter BiasAdd BiasAddGrad Relu ReluGrad MaxPool MaxPoolGrad AvgPool "
-    "AvgPoolGrad DepthwiseConv2dNative DepthwiseConv2dNativeBackpropInput Elu EluGrad Rsqrt RsqrtGrad "
+    "AvgPoolGrad DepthwiseConv2dNative DepthwiseConv2dNativeBackpropInput Mean Square Rsqrt RsqrtGrad "
     "SquaredDifference SoftmaxCrossEntropyWithLogits Sqrt RealDiv AssignSubVariableOp",
     "texts": "MatMul Tanh TanhGrad Sigmoid SigmoidGrad CudnnRNNV3 CudnnRNNBackpropV3 GatherV2",
-    "by_hand": "Softplus Exp Log ResourceApplyAdam",
+    "by_hand": "Neg Exp Log ResourceApplyAdam",
 }
 QUICK_OPS = ("Conv2DBackpropFilter",)
 
@@ -61,6 +63,8 @@ def test_a_wrong_op_is_named_and_no_other(simulation, tmp_path, training, op):
 
 def test_all_wrong_ops_of_one_program_are_named(simulation):
     ops = {op for names in TRAINED_OPS.values() for op in names.split()}
+    # A recurrent gradient is not blamed where its forward pass is wrong already.
+    ops.remove("CudnnRNNBackpropV3")
     options = {"metal": None, "faults": ",".join(f"wrong:{op}" for op in ops), **TWIN_ALONE}
     done, report = check_json(PROGRAMS, "training.py", *TRAINED_OPS, **options)
     assert {one["op"] for one in report["failures"]} == ops, done.stderr
@@ -93,6 +97,8 @@ def test_every_silent_fault_is_found_on_apples_values(simulation, tmp_path, meta
 
     def is_found(fault):
         own = [one for one in report["failures"] if one["where"].startswith(f"{fault.id}.py:")]
+        if source == "triggers" and fault.id in BEYOND_TRIGGERS:
+            return not own
         if source == "triggers":
             return any(one["fault"] == fault.id and not one["was_seen"] for one in own)
         return any(one["op"] in fault.kernels and one["was_seen"] and not one["proof"] for one in own)

@@ -19,6 +19,8 @@ from opmatrix.worker.program.operations import CPU, Operation
 # Other threads wait at this, since what they run would be collected too.
 collecting = threading.RLock()
 
+# How the names start of the ops that Apple's graph pass makes.
+FUSED = ("_Fused", "Apply", "ResourceApply")
 _RENAMED = re.compile(r"ArithmeticOptimizer/[A-Za-z]+_")
 _NOTHING = "NoOp"
 # TensorFlow's own function, below the hooks of metalfix. `start` sets it.
@@ -47,7 +49,7 @@ class Outline:
     def fusions(self, written: Collection[str]) -> set[str]:
         """The fused kernels, and the updates of variables that were not written as one op."""
         made = self._gpu_ops.difference(written)
-        return {op for op in made if op.startswith(("_Fused", "Apply", "ResourceApply"))}
+        return {op for op in made if op.startswith(FUSED)}
 
     def may_launch(self, op: str) -> bool:
         """A call that was not inlined may hold any op."""

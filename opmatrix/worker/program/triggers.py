@@ -75,6 +75,8 @@ class Triggers:
                         later.append((fault, operation, origin, bool(holds)))
                     else:
                         self._send(fault, operation, origin, bool(holds))
+                elif holds is None and launch.fused and not node.has_outputs:
+                    self._send(fault, operation, origin, is_met=False, only_explains=True)
 
         def at_second_call() -> None:
             for found in later:
@@ -150,13 +152,17 @@ class Triggers:
             earlier[repr(kept)] = kept
         return with_history
 
-    def _send(self, fault: Fault, operation: Operation, origin: Origin, is_met: bool) -> None:
+    def _send(
+        self, fault: Fault, operation: Operation, origin: Origin, is_met: bool, only_explains: bool = False
+    ) -> None:
+        """`only_explains`: it is no finding by itself, but the likely cause if values differ there."""
         self._journal.send_once(
             Told.TRIGGERED,
             fault=fault.id,
             op=operation.op,
             dtype=operation.dtype,
             is_met=is_met,
+            only_explains=only_explains,
             test=current_test(),
             **origin.fields(),
         )

@@ -31,6 +31,7 @@ from opmatrix.worker.program.traces import COPY_SUFFIX, ProgramTraces
 from opmatrix.worker.program.triggers import draws_from_own_stream
 from opmatrix.worker.program.twin.narrowing import Culprit
 from opmatrix.worker.program.twin.plans import Body, NotReplayable, Plan, Role, role_of
+from opmatrix.worker.program.twin.reference import leaves_its_bounds
 from opmatrix.worker.program.twin.replay import recorded_inputs
 from opmatrix.worker.program.twin.samples import Sample
 from opmatrix.worker.program.twin.schedule import Schedule
@@ -40,6 +41,7 @@ _INPUTS_OF_A_SIGNATURE = 8
 _FEWEST_RANDOM_BYTES = 8
 _MOST_DRAWS = 10_000
 _REPEATS = "The GPU gave the same random numbers at two calls."
+_OUT_OF_BOUNDS = "The GPU gave random integers outside their bounds."
 _UNEXPLAINED = "its results differ from the CPU's by more than rounding, although each op agrees by itself"
 
 Call = Callable[[str], Any]
@@ -120,6 +122,8 @@ class Twin:
             outputs = call(op)
             if draws_from_own_stream(operation):
                 self._note_draw(signature, operation, outputs[0], None)
+            if leaves_its_bounds(operation, inputs, outputs or ()):
+                self._send_difference(op, operation, running_origin(), _OUT_OF_BOUNDS, None)
             self._of_ops.done(name, signature)
             return outputs
         recorded = self._record(self._of_ops, operation, inputs)
@@ -206,6 +210,8 @@ class Twin:
         self._journal.send(Told.COMPARED, ops=sorted(launches), launches=sum(launches.values()))
         for name, (operation, error) in verdict.replay.on_gpu.items():
             self._unchecked(operation, self._origin(name, function), error)
+        for name, operation in verdict.replay.out_of_bounds.items():
+            self._send_difference(operation.op, operation, self._origin(name, function), _OUT_OF_BOUNDS, None)
         for culprit in verdict.culprits:
             self._report(culprit, self._origin(culprit.step.name, function))
         if verdict.is_unexplained and is_alone[0]:
@@ -225,7 +231,7 @@ class Twin:
             with open(piece, "wb") as file:
                 pickle.dump(culprit.piece, file)
         self._reported.add(key)
-        self._send_difference(culprit.op, culprit.step.operation, origin, culprit.difference.sentence, piece)
+        self._send_difference(culprit.op, culprit.step.operation, origin, culprit.sentence, piece)
 
     def _send_difference(
         self, op: str, operation: Operation, origin: Origin, message: str, piece: str | None

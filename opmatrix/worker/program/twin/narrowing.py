@@ -13,8 +13,8 @@ import tensorflow as tf
 
 from opmatrix.worker.observe.flow import PASS_THROUGH
 from opmatrix.worker.program.operations import GPU, array_of, copied_to_cpu
-from opmatrix.worker.program.optimised import Outline
-from opmatrix.worker.program.twin.pieces import Difference, Piece
+from opmatrix.worker.program.optimised import FUSED, Outline
+from opmatrix.worker.program.twin.pieces import Piece
 from opmatrix.worker.program.twin.reference import PRIVATE, holds_numbers, specified_outputs
 from opmatrix.worker.program.twin.replay import Step
 
@@ -31,7 +31,7 @@ class Culprit(NamedTuple):
     op: str
     step: Step
     piece: Piece
-    difference: Difference
+    sentence: str
 
 
 class Narrowing:
@@ -51,6 +51,8 @@ class Narrowing:
         # By the id of the CPU's private tensor: that tensor, and what the GPU's kernel gave in its place.
         self._private: dict[int, tuple[Any, Any]] = {}
         self.culprits: list[Culprit] = []
+        # By the id of a variable's handle: the fused op that updates it, and the steps that this replaces.
+        self.updates: dict[int, tuple[str, Sequence[Step]]] = {}
 
     def watch(self, step: Step) -> None:
         op = step.operation.op
@@ -62,9 +64,9 @@ class Narrowing:
         self._tries[step.name] += 1
         if self._tries[step.name] <= _MOST_ROUNDS_OF_A_LOOP and not step.on_cpu:
             if becomes not in (None, op, *_COMPUTE_NOTHING) and self._may_launch(str(becomes)):
-                self._try(str(becomes), self._group_ending_in(step))
+                self._try_group(str(becomes), self._group_ending_in(step))
             elif op not in PASS_THROUGH and step.operation.computes_on_gpu and self._may_launch(op):
-                self._try(op, [step])
+                self._keep(self._try(op, [step], is_graph=False))
         if becomes is None or op == "ReadVariableOp":
             self._absorbed.append(step)
 
@@ -83,20 +85,38 @@ class Narrowing:
                 wanted.update(map(id, step.inputs))
         return group[::-1]
 
-    def _try(self, op: str, steps: Sequence[Step]) -> None:
+    def _try_group(self, op: str, steps: Sequence[Step]) -> None:
+        """A graph that updates variables is not tried here, since Apple's pass can abort on one."""
+        written = [handle for step in steps if not step.outputs for handle in step.variables]
+        if written:
+            self.updates.update(dict.fromkeys(written, (op, steps)))
+            return
+        # By itself a group may not be rewritten as it was, and then shows an op that the program never ran.
+        culprit = self._try(op, steps, is_graph=True)
+        unfused = (
+            step for step in steps if not op.startswith(FUSED) and step.operation.op not in PASS_THROUGH
+        )
+        if culprit and not any(self._try(op, [step], is_graph=False) for step in unfused):
+            self._keep(culprit)
+
+    def _keep(self, culprit: Culprit | None) -> None:
+        if culprit:
+            self.culprits.append(culprit)
+            self._tries[culprit.step.name] = _MOST_ROUNDS_OF_A_LOOP
+
+    def _try(self, op: str, steps: Sequence[Step], is_graph: bool) -> Culprit | None:
         last = steps[-1]
         try:
-            piece = self._piece(steps)
-            is_known = len(steps) == 1 and not last.variables
-            cpu = [array_of(last.outputs[place]) for place in piece.outputs] if is_known else None
-            difference = piece.difference(cpu)
+            piece = self.piece(steps, is_graph)
+            is_known = not (is_graph or last.variables)
+            difference = piece.difference(
+                [array_of(last.outputs[at]) for at in piece.outputs] if is_known else None
+            )
             self._keep_private_outputs(last)
         except Exception:
             # The GPU ran it in the program, so it is refused only as we call it, as for a list of tensors.
-            return
-        if difference:
-            self.culprits.append(Culprit(op, last, piece, difference))
-            self._tries[last.name] = _MOST_ROUNDS_OF_A_LOOP
+            return None
+        return Culprit(op, last, piece, difference.sentence) if difference else None
 
     def _keep_private_outputs(self, step: Step) -> None:
         """The GPU's gradient kernel needs what the GPU's forward kernel passed on."""
@@ -105,7 +125,7 @@ class Narrowing:
             on_gpu = step.operation.run(step.inputs, GPU)
             self._private.update((id(step.outputs[at]), (step.outputs[at], on_gpu[at])) for at in places)
 
-    def _piece(self, steps: Sequence[Step]) -> Piece:
+    def piece(self, steps: Sequence[Step], is_graph: bool) -> Piece:
         made = [id(output) for step in steps for output in step.outputs]
         given: dict[int, Any] = {}
         for step in steps:
@@ -124,8 +144,9 @@ class Narrowing:
             arrays=[array_of(copied_to_cpu(value)) for value in given.values()],
             variables=[places[key] for key in given if key in handles],
             constants={
-                places[key]: self._constants[key][1] for key in given if key in self._constants and steps[1:]
+                places[key]: self._constants[key][1] for key in given if key in self._constants and is_graph
             },
+            is_graph=is_graph,
             names=[step.name for step in steps],
             outputs=[place for place in outputs if self._used is None or place in self._used],
         )

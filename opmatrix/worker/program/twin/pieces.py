@@ -70,6 +70,8 @@ class Piece:
     names: Sequence[str]
     # The outputs of the last operation that count. The variables follow them among the results.
     outputs: Sequence[int]
+    # It runs as a traced function, so that it is optimised as it was in the program.
+    is_graph: bool
 
     def difference(self, cpu: Arrays | None = None) -> Difference | None:
         """`cpu` are the CPU's results, if they are at hand."""
@@ -82,9 +84,11 @@ class Piece:
         dtypes = {dtype for operation in self.operations for _, dtype in operation.outputs}
         dtype = next((one.name for one in NARROW[::-1] if one in dtypes), last.dtype or "")
         for index, (right, given) in enumerate(zip(cpu, self._run(self.arrays, GPU))):
-            if right.shape != given.shape:
-                shapes = f"{list(given.shape)} on the GPU and {list(right.shape)} on the CPU"
-                return Difference(index, f"{names[index]} has the shape {shapes}.", right, given)
+            if (right.dtype, right.shape) != (given.dtype, given.shape):
+                has, wanted = (f"{one.dtype.name}{list(one.shape)}" for one in (given, right))
+                return Difference(
+                    index, f"{names[index]} is {has} on the GPU and {wanted} on the CPU.", right, given
+                )
             wrong = wrong_elements(
                 index, right, given, Close(precision=dtype), self.arrays, befores[index], self._rerun
             )
@@ -110,6 +114,8 @@ class Piece:
         check = f"np.testing.assert_allclose(actual, expected, rtol=0, atol={_half_the_gap(difference):.2g})"
         if difference.cpu.dtype.name not in ("float16", "float32", "float64"):
             check = check.replace("actual, expected", "actual.astype(complex), expected.astype(complex)")
+        if difference.cpu.dtype != difference.gpu.dtype:
+            check = "assert actual.dtype == expected.dtype, actual.dtype"
         run = "\n".join(["def run():", *inputs, returned])
         body = "\n\n\n".join([self._source(), run, "\n".join([expected, actual, check])])
         imports = (
@@ -132,7 +138,7 @@ class Piece:
                 for place, array in enumerate(arrays)
                 if place not in self.constants
             ]
-            if device == CPU and (len(self.operations) == 1 or not all(map(is_plain, self.operations))):
+            if device == CPU and not (self.is_graph and all(map(is_plain, self.operations))):
                 results = self._by_reference(arrays)
             else:
                 namespace: dict[str, Any] = {"tf": tf, "np": np}
@@ -156,6 +162,16 @@ class Piece:
     def _parameters(self) -> list[str]:
         return [f"x{place}" for place in range(len(self.arrays)) if place not in self.constants]
 
+    def _signature(self) -> str:
+        """TensorFlow removes an op from a graph if it knows that its input is empty."""
+        arrays = [array for place, array in enumerate(self.arrays) if place not in self.constants]
+        if self.variables or all(array.size for array in arrays):
+            return ""
+        specs = (
+            f"tf.TensorSpec({[size or None for size in one.shape]}, {one.dtype.name!r})" for one in arrays
+        )
+        return f", [{', '.join(specs)}]"
+
     def _source(self) -> str:
         """Defines `work`, which gives the results."""
         names = [f"x{place}" + ".handle" * (place in self.variables) for place in range(len(self.arrays))]
@@ -163,7 +179,7 @@ class Piece:
             f"x{place} = tf.constant({_literal(self.arrays[place])}, name={name!r})"
             for place, name in self.constants.items()
         ]
-        is_graph = len(self.operations) > 1
+        is_graph = self.is_graph
         for number, (operation, takes) in enumerate(zip(self.operations, self.wiring)):
             given = [
                 *_keywords(operation, [names[at] for at in takes]),
@@ -188,7 +204,7 @@ class Piece:
         after = "".join(f", tf.identity(x{place})" for place in self.variables)
         return (
             f"def graph({parameters}):\n{body}    return [{', '.join(results)}]\n\n\n"
-            f"def work({parameters}):\n    return [*tf.function(graph, autograph=False)({parameters}){after}]"
+            f"def work({parameters}):\n    return [*tf.function(graph{self._signature()}, autograph=False)({parameters}){after}]"
         )
 
 

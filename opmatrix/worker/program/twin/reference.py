@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from opmatrix.worker.program.operations import CPU, Operation
+from opmatrix.worker.program.operations import CPU, Operation, array_of, copied_to_cpu
 from opmatrix.worker.program.twin.recurrent import RECURRENT_OPS, run_recurrent
 
 # TensorFlow leaves the content of these arguments to the device. They go from an op to its gradient.
@@ -59,6 +59,16 @@ def specified_outputs(operation: Operation) -> list[int]:
         for place, (name, dtype) in enumerate(operation.outputs)
         if name not in unspecified and not PRIVATE.match(name) and holds_numbers(dtype)
     ]
+
+
+def leaves_its_bounds(operation: Operation, inputs: Sequence[Any], outputs: Sequence[Any]) -> bool:
+    """Random integers differ from device to device, but must lie between the bounds that were given."""
+    given = {name: tensor for (name, _), tensor in zip(operation.inputs, inputs)}
+    tensors = [given.get("minval"), given.get("maxval"), *outputs[:1]]
+    if "UniformInt" not in operation.op or any(tensor is None for tensor in tensors):
+        return False
+    low, high, numbers = (array_of(copied_to_cpu(tensor)) for tensor in tensors)
+    return bool(((numbers < low) | (numbers >= high)).any())
 
 
 def holds_numbers(dtype: Any) -> bool:

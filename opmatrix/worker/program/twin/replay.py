@@ -20,7 +20,7 @@ from opmatrix.worker.program.operations import (
     variable_dtype,
 )
 from opmatrix.worker.program.twin.plans import Body, Instruction, NotReplayable, Role, Tap
-from opmatrix.worker.program.twin.reference import NARROW, on_cpu, specified_outputs
+from opmatrix.worker.program.twin.reference import NARROW, leaves_its_bounds, on_cpu, specified_outputs
 
 # The ops on a variable that leave it as it is.
 _READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp")
@@ -81,11 +81,14 @@ class Replay:
         self.narrowest = ""
         # The steps that only the GPU could run, each with the CPU's error.
         self.on_gpu: dict[str, tuple[Operation, Exception]] = {}
+        self.out_of_bounds: dict[str, Operation] = {}
         copies = {
             id(one): new_variable(tf.zeros([], one.dtype) if one.value is None else one.value)
             for one in inputs
             if isinstance(one, Variable)
         }
+        # The place among the inputs of each variable, by the id of its copy's handle.
+        self.places = {id(copies[id(one)].handle): at for at, one in enumerate(inputs) if id(one) in copies}
         results = self._call(
             body, [copies[id(one)].handle if id(one) in copies else one for one in inputs], ""
         )
@@ -93,9 +96,9 @@ class Replay:
         self.results = [None if id(result) in self._unspecified else result for result in results]
         # The new value of each variable that changed, by its place among the inputs.
         self.variables = {
-            place: read_variable(copies[id(one)].handle)
-            for place, one in enumerate(inputs)
-            if id(one) in copies and id(copies[id(one)].handle) in self._written
+            place: read_variable(copies[id(inputs[place])].handle)
+            for handle, place in self.places.items()
+            if handle in self._written
         }
 
     def _call(self, body: Body, arguments: Sequence[Any], prefix: str) -> list[Any]:
@@ -124,7 +127,10 @@ class Replay:
         if role is Role.PASSES_ON:
             return inputs
         if role is Role.OUTSIDE:
-            return self._from_outside(instruction)
+            taken = self._from_outside(instruction)
+            if leaves_its_bounds(instruction.operation, inputs, taken):
+                self.out_of_bounds[name] = instruction.operation
+            return taken
         if role is Role.CALLS:
             return self._call(bodies[0], inputs, f"{name}/")
         if role is Role.BRANCHES:

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from opmatrix.worker.api import Close
-from opmatrix.worker.judge.compare import is_more_than_rounding, nudged
+from opmatrix.worker.judge.compare import how_it_differs, is_more_than_rounding, nudged
 from opmatrix.worker.program.operations import array_of, copied_to_cpu, read_variable
 from opmatrix.worker.program.optimised import Outline
 from opmatrix.worker.program.twin.narrowing import Culprit, Narrowing
@@ -21,6 +21,10 @@ from opmatrix.worker.program.twin.replay import Replay, Variable
 _RERUNS = 3
 # A whole function sums many roundings.
 _SLACK, _SLACK_IN_16_BITS = 20, 3
+
+
+# "output" or "variable", and its place among the outputs or the inputs.
+Key = tuple[str, int]
 
 
 class Verdict(NamedTuple):
@@ -52,20 +56,41 @@ class Sample(NamedTuple):
         if not differing or (only_fusions and not fusions):
             return Verdict(replay)
         narrowing = Narrowing(outline, self.used, fusions if only_fusions else None)
-        Replay(self.body, self.recorded, self.tapped, narrowing.watch)
-        if narrowing.culprits or only_fusions:
+        places = Replay(self.body, self.recorded, self.tapped, narrowing.watch).places
+        if narrowing.culprits:
             return Verdict(replay, narrowing.culprits)
-        gross = {key: gpu for key, gpu in differing.items() if is_more_than_rounding(cpu[key], gpu, [])}
+        updates = {("variable", places[handle]): update for handle, update in narrowing.updates.items()}
+        suspects = {key: gpu for key, gpu in differing.items() if key in updates or not only_fusions}
+        gross = self._beyond_rounding(suspects, replay, updates)
+        # Every op before it is right, so a variable that a fused op updates is wrong through that op.
+        culprits = []
+        for key in (key for key in gross if key in updates):
+            op, steps = updates[key]
+            gpu = differing[key]
+            sentence = f"A variable {how_it_differs(~np.isclose(gpu, cpu[key], 1e-6, 0), cpu[key], gpu)}"
+            culprits.append(Culprit(op, steps[-1], narrowing.piece(steps, is_graph=True), sentence))
+        return Verdict(replay, culprits, is_unexplained=bool(gross) and not culprits)
+
+    def _beyond_rounding(
+        self, values: Mapping[Key, Any], replay: Replay, by_change: Collection[Key]
+    ) -> list[Key]:
+        """The results that differ by far more than they move when the inputs are nudged."""
+
+        def measured(key: Key, value: Any) -> Any:
+            return value - array_of(self.recorded[key[1]].value) if key in by_change else value
+
+        def is_gross(key: Key, reruns: Sequence[Any]) -> bool:
+            moved = [measured(key, rerun) for rerun in reruns]
+            return is_more_than_rounding(measured(key, cpu[key]), measured(key, values[key]), moved)
+
+        cpu = dict(_results(replay))
+        gross = [key for key in values if is_gross(key, [])]
         for seed in range(_RERUNS):
             rerun = dict(_results(self._nudged(seed, replay))) if gross else {}
-            gross = {
-                key: gpu
-                for key, gpu in gross.items()
-                if key not in rerun or is_more_than_rounding(cpu[key], gpu, [rerun[key]])
-            }
-        return Verdict(replay, is_unexplained=bool(gross))
+            gross = [key for key in gross if key not in rerun or is_gross(key, [rerun[key]])]
+        return gross
 
-    def _differing(self, key: tuple[str, int], cpu: Any, replay: Replay) -> Any:
+    def _differing(self, key: Key, cpu: Any, replay: Replay) -> Any:
         """The GPU's value of that result, if it is not the CPU's."""
         kind, place = key
         if kind == "output" and self.used is not None and place not in self.used:
@@ -78,7 +103,9 @@ class Sample(NamedTuple):
         before = None if value is None else array_of(value)
         slack = _SLACK_IN_16_BITS if replay.narrowest else _SLACK
         judge = Close(slack if len(self.body.instructions) > 1 else 1, replay.narrowest)
-        differs = gpu.shape != cpu.shape or wrong_elements(0, cpu, gpu, judge, [cpu], before).any()
+        differs = (gpu.dtype, gpu.shape) != (cpu.dtype, cpu.shape) or wrong_elements(
+            0, cpu, gpu, judge, [cpu], before
+        ).any()
         return gpu if differs else None
 
     def _nudged(self, seed: int, replay: Replay) -> Replay:
@@ -96,7 +123,7 @@ class Sample(NamedTuple):
         return Replay(self.body, list(map(move, self.recorded)), tapped)
 
 
-def _results(replay: Replay) -> Iterator[tuple[tuple[str, int], Any]]:
+def _results(replay: Replay) -> Iterator[tuple[Key, Any]]:
     for kind, tensors in (("output", dict(enumerate(replay.results))), ("variable", replay.variables)):
         for place, tensor in tensors.items():
             if tensor is not None and holds_numbers(tensor.dtype):

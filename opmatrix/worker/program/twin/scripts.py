@@ -26,7 +26,8 @@ _MOST_TRIES = 600
 
 def write_scripts(paths: Sequence[str]) -> None:
     """Each script goes beside its piece. A piece that is right in a fresh process gets none."""
-    for path in map(Path, paths):
+    # A fused update goes last, since it may end this process.
+    for path in sorted(map(Path, paths), key=lambda path: "Apply" in path.name):
         piece: Piece = pickle.loads(path.read_bytes())
         names = ", ".join(operation.op for operation in piece.operations if operation.op != "ReadVariableOp")
         title = f"The GPU and the CPU give different values for {names}. Written by `opmatrix check`."
@@ -61,7 +62,7 @@ def _with_its_forward_pass(piece: Piece) -> Piece:
     backward = piece.operations[0]
     names = [name for name, _ in backward.inputs]
     if (
-        len(piece.operations) > 1
+        piece.is_graph
         or not any(map(PRIVATE.match, names))
         or backward.attributes.get("is_training") is False
     ):
