@@ -107,7 +107,7 @@ class Narrowing:
     def _try(self, op: str, steps: Sequence[Step], is_graph: bool) -> Culprit | None:
         last = steps[-1]
         try:
-            piece = self.piece(steps, is_graph)
+            piece = self.piece(op, steps, is_graph)
             is_known = not (is_graph or last.variables)
             difference = piece.difference(
                 [array_of(last.outputs[at]) for at in piece.outputs] if is_known else None
@@ -125,7 +125,7 @@ class Narrowing:
             on_gpu = step.operation.run(step.inputs, GPU)
             self._private.update((id(step.outputs[at]), (step.outputs[at], on_gpu[at])) for at in places)
 
-    def piece(self, steps: Sequence[Step], is_graph: bool) -> Piece:
+    def piece(self, op: str, steps: Sequence[Step], is_graph: bool) -> Piece:
         made = [id(output) for step in steps for output in step.outputs]
         given: dict[int, Any] = {}
         for step in steps:
@@ -147,6 +147,7 @@ class Narrowing:
                 places[key]: self._constants[key][1] for key in given if key in self._constants and is_graph
             },
             is_graph=is_graph,
+            is_fused=is_graph and op.startswith(FUSED),
             names=[step.name for step in steps],
             outputs=[place for place in outputs if self._used is None or place in self._used],
         )

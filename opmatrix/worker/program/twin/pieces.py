@@ -72,6 +72,8 @@ class Piece:
     outputs: Sequence[int]
     # It runs as a traced function, so that it is optimised as it was in the program.
     is_graph: bool
+    # Apple's pass fuses it. The CPU then runs it op by op, since TensorFlow has fusions of its own there.
+    is_fused: bool
 
     def difference(self, cpu: Arrays | None = None) -> Difference | None:
         """`cpu` are the CPU's results, if they are at hand."""
@@ -108,6 +110,8 @@ class Piece:
         returned = f"    return work({', '.join(self._parameters())})[{difference.place}].numpy()"
         if all(map(is_plain, self.operations)):
             expected = 'with tf.device("/CPU:0"):\n    expected = run()'
+            if self.is_fused:
+                expected = "{0}(True)\n{1}\n{0}(False)".format("tf.config.run_functions_eagerly", expected)
         else:
             expected = f"# Computed on the CPU, with other ops.\nexpected = {_literal(difference.cpu)}"
         actual = 'with tf.device("/GPU:0"):\n    actual = run()'
@@ -131,14 +135,16 @@ class Piece:
             return None
 
     def _run(self, arrays: Arrays, device: str) -> list[Any]:
-        """A group is a graph on the CPU too, so that what TensorFlow rewrites on any device is not blamed."""
+        """What TensorFlow itself rewrites is a graph on the CPU too, so that the rewrite is not blamed."""
         with tf.device(device):
             given = [
                 (new_variable if place in self.variables else tf.constant)(array)
                 for place, array in enumerate(arrays)
                 if place not in self.constants
             ]
-            if device == CPU and not (self.is_graph and all(map(is_plain, self.operations))):
+            if device == CPU and (
+                self.is_fused or not (self.is_graph and all(map(is_plain, self.operations)))
+            ):
                 results = self._by_reference(arrays)
             else:
                 namespace: dict[str, Any] = {"tf": tf, "np": np}
@@ -201,10 +207,11 @@ class Piece:
         if not is_graph:
             results = [f"tf.identity({one})" if one.startswith("x") else one for one in results]
             return f"def work({parameters}):\n{body}    return [{', '.join(results)}]"
+        traced = f"tf.function(graph{self._signature()}, autograph=False)"
         after = "".join(f", tf.identity(x{place})" for place in self.variables)
         return (
             f"def graph({parameters}):\n{body}    return [{', '.join(results)}]\n\n\n"
-            f"def work({parameters}):\n    return [*tf.function(graph{self._signature()}, autograph=False)({parameters}){after}]"
+            f"def work({parameters}):\n    return [*{traced}({parameters}){after}]"
         )
 
 

@@ -12,14 +12,14 @@ from tensorflow.python import pywrap_tfe
 from opmatrix.worker.program.operations import Operation
 
 RECURRENT_OPS = tuple(f"CudnnRNN{kind}{version}" for kind in ("", "Backprop") for version in ("", "V2", "V3"))
-_GATES = {b"lstm": 4, b"gru": 3}
+GATES = {b"lstm": 4, b"gru": 3}
 
 
 def run_recurrent(operation: Operation, inputs: Sequence[Any]) -> list[Any]:
     attributes = operation.attributes
     given = {name: tensor for (name, _), tensor in zip(operation.inputs, inputs)}
     is_plain = (attributes["direction"], attributes["input_mode"]) == (b"unidirectional", b"linear_input")
-    is_plain &= attributes["rnn_mode"] in _GATES and 1 in given["input_h"].shape[:2]
+    is_plain &= attributes["rnn_mode"] in GATES and 1 in given["input_h"].shape[:2]
     if not is_plain or attributes["dropout"] or attributes.get("num_proj"):
         raise NotImplementedError("the CPU has no kernel for this kind of recurrent layer")
     sources = [given[name] for name in ("input", "input_h", "input_c", "params")]
@@ -47,7 +47,7 @@ def _recording() -> Iterator[None]:
 
 def _forward(attributes: Any, lengths: Any, sequence: Any, hidden: Any, cell: Any, params: Any) -> list[Any]:
     """Keras gives Metal a GRU's update gate before its reset gate."""
-    gates, time_axis = _GATES[attributes["rnn_mode"]], 0 if attributes.get("time_major", True) else 1
+    gates, time_axis = GATES[attributes["rnn_mode"]], 0 if attributes.get("time_major", True) else 1
     features, units = sequence.shape[-1], hidden.shape[-1]
     width = gates * units
     kernel, recurrent, bias, recurrent_bias = tf.split(

@@ -68,7 +68,7 @@ class Sample(NamedTuple):
             op, steps = updates[key]
             gpu = differing[key]
             sentence = f"A variable {how_it_differs(~np.isclose(gpu, cpu[key], 1e-6, 0), cpu[key], gpu)}"
-            culprits.append(Culprit(op, steps[-1], narrowing.piece(steps, is_graph=True), sentence))
+            culprits.append(Culprit(op, steps[-1], narrowing.piece(op, steps, is_graph=True), sentence))
         return Verdict(replay, culprits, is_unexplained=bool(gross) and not culprits)
 
     def _beyond_rounding(

@@ -19,6 +19,7 @@ import tensorflow as tf
 
 from opmatrix.worker.program.operations import GPU, Operation
 from opmatrix.worker.program.twin.pieces import Difference, Piece
+from opmatrix.worker.program.twin.recurrent import GATES, RECURRENT_OPS
 from opmatrix.worker.program.twin.reference import PRIVATE
 
 _MOST_TRIES = 600
@@ -45,7 +46,7 @@ def _shrunk(piece: Piece) -> Iterator[tuple[Piece, Difference]]:
         if (candidate := next(candidates, None)) is None:
             return
         try:
-            candidate = _with_its_forward_pass(candidate)
+            candidate = _with_its_forward_pass(_with_fitting_weights(candidate))
             if (content := [(one.shape, one.tobytes()) for one in candidate.arrays]) == accepted:
                 continue
             difference = candidate.difference()
@@ -55,6 +56,22 @@ def _shrunk(piece: Piece) -> Iterator[tuple[Piece, Difference]]:
             accepted = content
             yield candidate, difference
             candidates = iter([dataclasses.replace(candidate, arrays=one) for one in _smaller(candidate)])
+
+
+def _with_fitting_weights(piece: Piece) -> Piece:
+    """A recurrent op has all its weights in one vector, whose length follows from the other sizes."""
+    operation = piece.operations[0]
+    if operation.op not in RECURRENT_OPS:
+        return piece
+    arrays, places = list(piece.arrays), dict(zip((name for name, _ in operation.inputs), piece.wiring[0]))
+    sequence, units = arrays[places["input"]], arrays[places["input_h"]].shape[-1]
+    count = GATES[operation.attributes["rnn_mode"]] * units * (sequence.shape[-1] + units + 2)
+    arrays[places["params"]] = arrays[places["params"]][:count]
+    if lengths := places.get("sequence_lengths"):
+        arrays[lengths] = arrays[lengths].clip(
+            1, sequence.shape[0 if operation.attributes["time_major"] else 1]
+        )
+    return dataclasses.replace(piece, arrays=arrays)
 
 
 def _with_its_forward_pass(piece: Piece) -> Piece:
