@@ -100,6 +100,7 @@ OF_ARITHMETIC_KERNELS = (
         cause="The kernel takes the softmax of the logits as they are, before anything is broadcast.",
         kernels=("SoftmaxCrossEntropyWithLogits",),
         when=lambda op: op.rank(0) < 2 or (op.rank(1) > 0 and op.size(0, -1) == 1 != op.size(1, -1)),
+        other_reasons=("unsound",),
         program="""
             labels = [[0.2, 0.3, 0.5]] * 2
             result = tf.raw_ops.SoftmaxCrossEntropyWithLogits(features=[[1.0], [2.0]], labels=labels)[0]

@@ -39,7 +39,8 @@ OF_ARRAY_KERNELS = (
     Fault(
         id="split-reuses-last-size",
         title="tf.split uses the last size of an earlier split",
-        trigger="Two splits by a list of sizes in one process differ only in their last size.",
+        trigger="Two splits by a list of sizes in one process differ only in their last size. The "
+        "gradient of tf.concat is such a split.",
         cause="The kernel caches its graph under a key that has the four bytes before the list of sizes in "
         "place of the last size.",
         kernels=("SplitV",),
@@ -88,7 +89,7 @@ OF_ARRAY_KERNELS = (
         cause="The kernel takes its axis from the last input, where ConcatV2 has it. Concat has it first.",
         kernels=("Concat",),
         reason="rejected",
-        message="concat_dim tensor should be a scalar integer",
+        message="concat_dim tensor should be",
         program="result = tf.raw_ops.Concat(concat_dim=0, values=[tf.ones([2]), tf.zeros([2])])",
         right=[1, 1, 0, 0],
     ),
@@ -118,16 +119,16 @@ OF_ARRAY_KERNELS = (
     ),
     Fault(
         id="layout-vector-refuses-5d",
-        title="DataFormatVecPermute refuses formats of five axes",
-        trigger="The op permutes a vector between layouts such as NDHWC and NCDHW.",
-        cause="The kernel demands a vector of 2 or 4 numbers.",
+        title="DataFormatVecPermute refuses some inputs for five axes",
+        trigger="The op permutes pairs, or only the spatial sizes, between layouts such as NDHWC and NCDHW.",
+        cause="The kernel checks the sizes of these inputs as if every layout had four axes.",
         kernels=("DataFormatVecPermute",),
-        when=lambda op: len(op["src_format"]) == 5,
+        when=lambda op: len(op["src_format"]) == 5 and op.shape(0) != (5,),
         reason="rejected",
-        message="must be of size 2 or 4",
+        message="must be of size 2",
         program="""
-            sizes = tf.constant([1, 2, 3, 4, 5], tf.int64)
-            result = tf.raw_ops.DataFormatVecPermute(x=sizes, src_format="NDHWC", dst_format="NCDHW")
+            pairs = [[size, 0] for size in (1, 2, 3, 4, 5)]
+            result = tf.raw_ops.DataFormatVecPermute(x=pairs, src_format="NDHWC", dst_format="NCDHW")[:, 0]
         """,
         right=[1, 5, 2, 3, 4],
     ),
