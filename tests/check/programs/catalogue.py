@@ -5,6 +5,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from opmatrix.worker.api import Absent
 from opmatrix.worker.declare.loader import Loader
 from opmatrix.worker.judge.execution import Plan, leaving_no_seed
 
@@ -17,7 +18,7 @@ for name in sys.argv[2:]:
             with leaving_no_seed():
                 instance = Plan(variant, variant.dtypes[0], variant.modes[-1]).build()
                 instance.call(), instance.call()
-        except tf.errors.OpError as error:
+        except (tf.errors.OpError, Absent) as error:
             print("stopped", probe.id, type(error).__name__)
         else:
             print("ran", probe.id)
