@@ -51,8 +51,8 @@ OF_THE_GRAPH_PASS = (
     Fault(
         id="adam-fusion-keeps-first-graph",
         title="A second Adam takes wrong steps",
-        trigger="One process has two Adam optimizers, as in a GAN or after a second compile. They are those "
-        "of Keras 2.11 to 2.15 and tf-keras, or written by hand.",
+        trigger="A process trains with Adam in a second graph, as after a second compile, with Keras 2.11 to "
+        "2.15 or tf-keras. Two Adam updates written by hand in one graph meet it too.",
         cause="The pass keeps the positions of the first Adam's learning rate and step count in global "
         "variables. Every later Adam gets the nodes that have those positions in its own graph.",
         ordinary=True,
