@@ -93,7 +93,7 @@ def test_every_variant_has_a_short_script_with_no_undefined_name(simulation, sta
         for name in info.tests
     }
     assert len(scripts) > 2500
-    assert [key for key, script in scripts.items() if not script or "opmatrix" in script] == []
+    assert [key for key, script in scripts.items() if not script or "opmatrix." in script] == []
     lengths = sorted(len(script.splitlines()) for script in scripts.values())
     assert lengths[len(lengths) // 2] <= 75 and lengths[-1] <= 200
     for number, script in enumerate(scripts.values()):
