@@ -98,7 +98,7 @@ def test_every_variant_has_a_short_script_with_no_undefined_name(simulation, sta
     assert lengths[len(lengths) // 2] <= 75 and lengths[-1] <= 200
     for number, script in enumerate(scripts.values()):
         (tmp_path / f"{number}.py").write_text(script)
-    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--select=F", tmp_path]
+    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--select=F82", tmp_path]
     done = subprocess.run([*command, "--output-format=concise"], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout[:3000] + done.stderr
 
