@@ -96,7 +96,7 @@ class Trials:
 
 
 def _portable(program: Program) -> dict[str, Any]:
-    fields = {name: getattr(program, name) for name in ("source", "dtype", "widens", "is_random")}
+    fields = {name: getattr(program, name) for name in ("source", "dtype", "mode", "widens", "is_random")}
     return {**fields, "kernel": SUBJECTS[program.subject].kernel}
 
 

@@ -62,8 +62,10 @@ def _definition(op: str) -> dict[str, Any] | None:
 
 
 class _Program:
-    def __init__(self, source: str, dtype: str, widens: bool, kernel: str, is_random: bool) -> None:
-        self.dtype, self.kernel, self.is_random = dtype, kernel, is_random
+    def __init__(
+        self, source: str, dtype: str, mode: str, widens: bool, kernel: str, is_random: bool
+    ) -> None:
+        self.dtype, self.mode, self.kernel, self.is_random = dtype, mode, kernel, is_random
         self._cpu_dtype = "float32" if widens and "float16" in dtype else dtype
         self.inputs: list[Any] = []
         self._nudged: list[Any] = []
@@ -102,7 +104,7 @@ def _outcome(earlier: Sequence[_Program], last: _Program, send: Send, metalfix: 
             return Outcome(Status.ERROR, Reason.PROBE, message=str(error))
         except Exception as error:
             # The CPU ran eagerly, and so was spared the checks of a graph's shapes.
-            if isinstance(error, ValueError) and "with input shapes" in str(error):
+            if last.mode == "graph" and isinstance(error, ValueError) and "with input shapes" in str(error):
                 return Outcome(Status.SKIP, Reason.UNSUPPORTED_ON_CPU, message=error_text(error)[:300])
             return gpu_failure(error, Traces(), last.dtype)
         rounded = [_rounded(cpu, gpu, last.dtype) for cpu, gpu in zip(expected, actual)]
