@@ -52,6 +52,7 @@ APPLES = {
     "mask_that_selects_nothing": "wrong-value",
     "empty_slice_is_right_or_stops": "wrong-value",
     "shapes_that_are_known_only_at_run_time": "wrong-value",
+    "scatters_with_both_index_dtypes": "wrong-value",
     "momentum_optimizers": "wrong-value",
     "session": "wrong-value",
 }

@@ -28,8 +28,9 @@ def _as_function(
 
         compute.__name__ = f"{node.op}_metalfix"
         dtypes = _flat_dtypes(_definition(node.op).input_arg, node)
+        # Some ops take the shape of a handle for that of its variable, so it is left unknown.
         inputs = [
-            tf.TensorSpec(() if dtype == tf.resource else shape, dtype)
+            tf.TensorSpec(None if dtype == tf.resource else shape, dtype)
             for shape, dtype in zip(shapes or [None] * len(dtypes), dtypes)
         ]
         with _eager.eager_mode():

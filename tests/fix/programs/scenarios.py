@@ -485,6 +485,15 @@ def shapes_that_are_known_only_at_run_time():
 
 
 @scenario
+def scatters_with_both_index_dtypes():
+    table = tf.Variable(numbers(3, 2))
+    for dtype in (tf.int32, tf.int64):
+        table.scatter_nd_add(tf.constant([[2], [0]], dtype), numbers(2, 2))
+        table.scatter_add(tf.IndexedSlices(tf.constant(numbers(2, 2)), tf.constant([1, 0], dtype)))
+    return [table]
+
+
+@scenario
 def momentum_optimizers():
     results = []
     for optimizer in (
