@@ -1,5 +1,7 @@
 """Layers that mix images, erase parts of them, or chain other augmentations."""
 
+from typing import Any
+
 from opmatrix.worker.api import Built, probe
 
 from .._augmentation import BATCH, MODES, RANDOM, augment, random_layer
@@ -14,6 +16,7 @@ random_layer("RandomErasing")
 
 @probe("augmentation/RandAugment", modes=MODES, judge=RANDOM, apis=layer_apis("RandAugment"))
 def rand_augment() -> Built:
+    model: Any
     model, inputs = augment("RandAugment", {"num_ops": 1, "seed": 1}, BATCH)
     # Keras repeats the same ops for each bin, and its 256 bins take most of a minute to run and trace.
     model.layer.equalization.bins = 8

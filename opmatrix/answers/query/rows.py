@@ -83,8 +83,9 @@ def answered(entries: Iterable[Entry], destinations: Destinations) -> Iterator[A
                 ruling, advice = found
                 decides = result is ruling.result
                 if decides or not statuses or result.outcome.status in statuses:
-                    said = {"since": since, "advice": advice, "faults": summary.faults_of(ruling)}
-                    yield AnsweredResult(**(vars(result) | said), verdict=ruling.verdict, decides=decides)
+                    fields = vars(result).copy()
+                    fields.update(since=since, advice=advice, faults=summary.faults_of(ruling))
+                    yield AnsweredResult(**fields, verdict=ruling.verdict, decides=decides)
 
 
 def as_json(result: AnsweredResult) -> dict[str, object]:

@@ -62,7 +62,7 @@ def recommend(
         return Recommendation((), f"{install_choice(python, arch).reason} {OTHER_WAYS}", tuple(uses.unknown))
     ids = [stack.id for stack in stacks]
     summaries = read_summaries(results, uses.probes)
-    rows = []
+    rows: list[dict[str, Standing]] = []
     for probe, words in uses.probes.items():
         summary = summaries.get(probe) or Summary([])
         variants = words.intersection(ruling.case.variant for ruling in summary.rulings)

@@ -103,7 +103,7 @@ def probe_page(record: Record, stacks: Sequence[str], destinations: Destinations
         refuted=summary.refuted,
         reports=[one for one in reports.values() if one in still_open],
         closed_reports=[one for one in reports.values() if one not in still_open],
-        advice=[(one, one.offer and _workaround_script(one.offer, record)) for one in advice],
+        advice=[(one, _workaround_script(one.offer, record) if one.offer else None) for one in advice],
         offers_by_culprit=_offers_by_culprit(record),
         table=case_table(summary.cells, stacks),
         disputed=[one for one in reversed(summary.rulings) if one.others and one.dissent],
