@@ -92,7 +92,9 @@ def test_a_program_that_fails_gives_the_cpus_values(results, stack, name):
 @pytest.mark.parametrize("stack", ["0.5.0", "1.2.0"])
 def test_a_program_that_runs_is_left_alone(results, stack):
     result = results(stack, *PLACEMENT, "needs_nothing")["needs_nothing"]
-    assert result["kinds"] == (["fusion"] if stack == "1.2.0" else [])
+    assert result["kinds"] == (["fusion", "wrong-value"] if stack == "1.2.0" else ["wrong-value"])
+    # The size of a batch is unknown in `fit`, so its sums are guarded against an empty one.
+    assert result["ops"] == ["Sum"]
     assert result["mended"] == result["plain"]
     assert agrees_with_cpu(result, "mended")
 

@@ -19,7 +19,7 @@ KINDS = {
     "xla": "Metal has no XLA compiler, so {subject} runs without it",
     "rewrite": "{op} has no GPU kernel for {dtype}, so TensorFlow is kept from putting one in {subject}",
     "fusion": "Metal's graph pass can give wrong values or abort, so it is switched off",
-    "wrong-value": "Metal's {op} can give wrong values here, so its result is computed another way",
+    "wrong-value": "Metal's {op} can give wrong values here, so it is guarded or computed another way",
     "refused-input": "Metal's {op} refuses some inputs, so its result is computed another way",
     "float16": "{op} has no kernel for {dtype}, so it runs in float32",
     "recurrent": "{op} has no kernel for {dtype}, so it is computed step by step",

@@ -581,11 +581,12 @@ def three_ways(function):
     start = metalfix.moment()
     mended = attempt(function)
     kinds = sorted({mend.kind for mend in metalfix.mended(since=start)})
+    ops = sorted({mend.op for mend in metalfix.mended(since=start)} - {""})
     with metalfix.suspended():
         with tf.device("/CPU:0"):
             cpu = attempt(function)
         plain = attempt(function)
-    return {"cpu": cpu, "plain": plain, "mended": mended, "kinds": kinds}
+    return {"cpu": cpu, "plain": plain, "mended": mended, "kinds": kinds, "ops": ops}
 
 
 print(json.dumps({name: three_ways(function) for name, function in SCENARIOS.items()}))
