@@ -1,6 +1,7 @@
 """The whole command, with Apple's kernels in the emulator and a real database."""
 
 import math
+import signal
 import subprocess
 import sys
 
@@ -64,13 +65,16 @@ def test_a_failure_is_shrunk_stored_in_each_dtype_and_tried_with_metalfix(swept)
 
 def test_a_failure_that_needs_an_earlier_call_gets_a_script_with_both(swept, tmp_path):
     _, calls = stored(swept[1], "SplitV")
-    script = next(call.script for call in calls if call.outcome.reason == Reason.UNSOUND)
+    # The smallest pair has a shorter last part, so the first call's graph slices past its end.
+    assert {call.outcome.reason for call in calls} == {Reason.CRASH}
+    script = calls[0].script
     assert script.count("tf.raw_ops.SplitV") == 2
     (tmp_path / "both.py").write_text(script)
     (tmp_path / "alone.py").write_text(script.replace("\nearlier_work_1(DTYPE)", ""))
     python = ("stacks", "python", newest_stack().id, "--emulate", "--")
     both, alone = (opmatrix(*python, tmp_path / name) for name in ("both.py", "alone.py"))
-    assert (both.returncode, alone.returncode) == (3, 0) and "SplitV: Apple's code" in both.stderr
+    assert (both.returncode, alone.returncode) == (-signal.SIGABRT, 0)
+    assert "passes the end of axis" in both.stderr
 
 
 def test_another_seed_replays_what_is_stored_and_adds_no_case_of_the_same_kind(swept, driver):
