@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from opmatrix.stacks import locks
-from opmatrix.stacks.catalog import newest_stack
+from opmatrix.stacks.catalog import stack_by_id
 from opmatrix.stacks.locks import Pin, Wheel, format_lock
 
 
@@ -36,7 +36,7 @@ def tiny(tmp_path, monkeypatch, cache):
     monkeypatch.setenv("UV_NO_CONFIG", "1")
 
     monkeypatch.setattr(locks, "LOCKS", tmp_path / "the locks")
-    stack = replace(newest_stack(), python="{}.{}".format(*sys.version_info))
+    stack = replace(stack_by_id("1.2.0"), python="{}.{}".format(*sys.version_info))
     sha256 = hashlib.sha256(wheel.read_bytes()).hexdigest()
     for target in locks.TARGETS:
         path = locks.lock_path(stack, target)

@@ -126,7 +126,7 @@ def test_a_cache_that_cannot_be_written_is_one_line(tiny, cache, simulation):
 
 def test_fingerprints_tell_stacks_apart_but_not_cache_folders(cache, monkeypatch):
     fingerprints = [runtime.fingerprint(stack) for stack in select_stacks()]
-    assert len(set(fingerprints)) == 4
+    assert len(set(fingerprints)) == 3
     assert not cache.exists()
     monkeypatch.setenv("OPMATRIX_CACHE", str(cache / "elsewhere"))
     assert [runtime.fingerprint(stack) for stack in select_stacks()] == fingerprints

@@ -11,7 +11,7 @@ from opmatrix.analysis.history.credit import credit_between
 from opmatrix.analysis.releases import release_order
 from opmatrix.analysis.rule import FAILING, SILENT, UNCHECKED, WORKING, Ruling, Timeline, Verdict, could_show
 from opmatrix.model import Case, Evidence
-from opmatrix.stacks.catalog import all_stacks, install_line
+from opmatrix.stacks.catalog import all_stacks, install_line, stack_by_id
 from opmatrix.store.results import Results
 
 # A failure does not show the rest of the program. Nearly every program has these.
@@ -87,10 +87,12 @@ def safe_upgrade(
 ) -> str | None:
     """The newest later stack for a program that uses these probes' subjects and runs these ops.
 
-    `faults` are those whose trigger the program meets; by default, all whose ops it runs.
+    `faults` are those whose trigger the program meets. By default they are those whose ops it runs, apart
+    from any with a rare trigger that its present stack has too, where a check would find it by itself.
     """
     if faults is None:
-        faults = [fault for fault in all_faults() if _runs(fault, ops)]
+        metal = stack_by_id(stack).metal
+        faults = [one for one in all_faults() if _runs(one, ops) and (one.ordinary or not one.affects(metal))]
     wanted = {*probes, *(f"ops/{op}" for op in ops)}
     uses = [cells(group) for group in by_probe(store.current_undated(wanted)).values()]
     # An op that no stack's probe can run, such as IteratorGetNext, tells no stack from another.

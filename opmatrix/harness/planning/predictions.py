@@ -9,7 +9,7 @@ from opmatrix.analysis.known_issues import all_issues
 from opmatrix.harness.planning.result_cache import ResultCache
 from opmatrix.harness.planning.selection import estimated_seconds
 from opmatrix.harness.process.plan import Item
-from opmatrix.model import Case, Evidence, Outcome, Result, Status
+from opmatrix.model import Case, Evidence, Outcome, Reason, Result, Status
 from opmatrix.store.reader import open_results
 
 QUICK_SECONDS = 100
@@ -32,7 +32,10 @@ def worth_emulating(items: Sequence[Item], stack: str, cache: ResultCache) -> li
 
 
 def _stays_off_the_gpu(outcome: Outcome) -> bool:
-    return outcome.status == Status.SKIP or (outcome.status == Status.FALLBACK and not outcome.gpu_ops)
+    # Where there is more than the work on the data, the GPU may draw the random numbers for it.
+    has_more = outcome.bookkeeping_ops and outcome.reason != Reason.INPUT_PIPELINE
+    is_on_the_cpu = outcome.status == Status.FALLBACK and not (outcome.gpu_ops or has_more)
+    return outcome.status == Status.SKIP or is_on_the_cpu
 
 
 def quick_sample(items: Sequence[Item], stack: str) -> list[Item]:
