@@ -143,9 +143,14 @@ def test_every_script_ends_as_its_stored_case_did(simulation):
 @pytest.mark.parametrize("stack", [stack.id for stack in all_stacks()])
 def test_every_shipped_case_that_ran_has_a_script(stack):
     with open_shipped_results() as reader:
-        infos = reader.probes([stack])
-        ran = {
-            result.case[:2] for result in reader.current(stacks=[stack]) if result.outcome.status != "skip"
-        }
+        # The scripts of a sweep are stored with the setting in which it ran.
+        settings = [setting for setting in reader.settings() if setting.stack == stack]
+        ran = [
+            (result.case, result.case.variant in record.info.snippets)
+            for setting in settings
+            for record in reader.records(setting)
+            for result in record.undated
+            if result.outcome.status != "skip"
+        ]
         assert len(ran) > 1000
-        assert [(probe, variant) for probe, variant in ran if variant not in infos[probe].snippets] == []
+        assert [case for case, has_script in ran if not has_script] == []
