@@ -44,7 +44,7 @@ def described(parameter):
     default = parameter.default
     if parameter.param_type_name == "option" and parameter.secondary_opts:
         default = (parameter.opts if default else parameter.secondary_opts)[0].lstrip("-")
-    shown = parameter.show_default and default not in (None, False, "", (), [])
+    shown = parameter.show_default and default is not False and default not in (None, "", (), [])
     return one_line(parameter.help) + (f" Default: `{getattr(default, 'value', default)}`." if shown else "")
 
 
