@@ -66,7 +66,7 @@ def test_the_home_page_offers_the_fix_with_the_count_of_the_release_page(visit, 
     failing = re.match(r"(\d+) cases in all", visit("releases/1.2.0.html").inner_text("#failing"))[1]
     card = visit("index.html").locator("section:has(#fix)")
     assert (
-        f"Of the {failing} failing cases on 1.2.0, metalfix mends 3, and was not tried on"
+        f"Of the {failing} failing cases on 1.2.0, metalfix mends 3, and has no verdict on"
         in card.inner_text()
     )
     assert "has not yet run on a Mac" in card.inner_text()

@@ -43,7 +43,7 @@ class MetalfixTally(NamedTuple):
             return "These results hold no run with metalfix."
         evidence = listing(sorted({rerun.setting.evidence for rerun in reruns}, key=EVIDENCE.index))
         untried = len(self.failures) - len(reruns)
-        rest = f", and was not tried on {untried:,}" * bool(untried)
+        rest = f", and has no verdict on {untried:,}" * bool(untried)
         return (
             f"Of the {counted(len(self.failures), 'failing case')}{self.which} on {self.failures[0].stack}, "
             f"metalfix mends {self.mended:,}{rest} ({evidence})."
