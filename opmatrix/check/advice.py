@@ -35,6 +35,8 @@ class Adviser:
     used: Used
     # The program was observed to its end.
     saw_it_all: bool
+    # The known faults whose triggers the program meets.
+    met: tuple[Fault, ...] = ()
 
     def advised(
         self, failure: Failure, event: Event, metalfix_got_past: bool, finished: bool = False
@@ -100,7 +102,8 @@ class Adviser:
         ]
         with open_results(None) as results:
             found = safe_upgrade(results, self.stack.id, probes, used.ops, arch=mac_arch(None))
-        return stack_by_id(found) if found else None
+        later = stack_by_id(found) if found else None
+        return later if later and not any(fault.may_affect(later.metal) for fault in self.met) else None
 
     def _direct_call(self, failure: Failure) -> str | None:
         """An op that the program calls itself is placed before the rewrite, and so falls back."""

@@ -128,7 +128,8 @@ def _advised(found: Found, observed: Observed, last: Errors, used: Used) -> Iter
     mends = [mend for mend in observed.executions[-1].told(Told.MENDED) if mend["is_ours"]]
     uses_metalfix = observed.fix or bool(observed.first.told(Told.METALFIX))
     saw_it_all = not last.stopped_the_program
-    adviser = Adviser(observed.stack, observed.provenance.kind, uses_metalfix, used, saw_it_all)
+    met = tuple(fault for fault in FAULTS if any(failure.fault == fault.id for failure, _ in found))
+    adviser = Adviser(observed.stack, observed.provenance.kind, uses_metalfix, used, saw_it_all, met)
     for failure, event in found:
         errors = [
             one for one in (*last.metal, *last.own) if not failure.tests or one.get("test") in failure.tests

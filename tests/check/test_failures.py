@@ -122,6 +122,15 @@ def test_an_upgrade_is_never_advised_into_a_fault(ops, advised):
     assert ("upgrade" in adviser.advised(failure, {}, metalfix_got_past=False).advice) == advised
 
 
+def test_no_upgrade_is_advised_to_a_program_that_meets_a_fault_which_every_release_has():
+    failure = Failure("ResourceApplyAdamWithAmsgrad", "float32", None, "", "", "colocation")
+    used = Used(ops=(failure.op, "LeakyRelu"))
+    steep = tuple(fault for fault in advice.FAULTS if fault.id == "leaky-relu-steep-slope")
+    for met in ((), steep):
+        adviser = advice.Adviser(stack_by_id("0.5.0"), Evidence.SIMULATED, False, used, True, met)
+        assert ("upgrade" in adviser.advised(failure, {}, metalfix_got_past=False).advice) == (not met)
+
+
 def test_metalfix_is_not_advised_to_a_program_that_imports_it(simulation, tmp_path):
     source = """
         import metalfix, tensorflow as tf, unittest
