@@ -103,6 +103,11 @@ def test_the_command_prints_one_install_line_what_is_wrong_and_the_runner_up():
         assert words in " ".join(done.stdout.split())
 
 
+def test_the_offer_of_the_newest_stack_with_metalfix_says_that_no_mac_ran_it():
+    offer = " ".join(opmatrix("Dense").stdout.split()).partition("If you can use metalfix")[2]
+    assert NEW in offer and offer.endswith("metalfix has not yet run on a Mac.")
+
+
 def test_where_nothing_loads_it_says_so_and_names_the_untested_ways():
     done = opmatrix("LSTM", "--python", "3.13")
     said = " ".join(done.stdout.split())

@@ -65,6 +65,7 @@ def _print_recommendation(found: Recommendation) -> None:
     newest = max(found.candidates, key=lambda one: release_order(one.stack))
     if newest is not best and all(one.works_with_metalfix for one in newest.standings):
         heading(f"If you can use metalfix, all of it also ran with that on {_versions(newest)}.")
+        say(NOT_ON_A_MAC)
 
 
 def _print_standings(standings: list[Standing], with_details: bool) -> None:
