@@ -88,8 +88,7 @@ def install_choice(python: str | None = None, arch: str | None = "arm64") -> Ins
 
 def choice_of(stack: Stack, python: str | None, arch: str, also: Sequence[str] = ()) -> InstallChoice:
     """How to install one of `stacks_for(python, arch)`."""
-    pythons = stack.pythons(arch)
-    python = python or (stack.python if stack.python in pythons else pythons[-1])
+    python = python or stack.python_on(arch)
     pair = find_pair(stack.metal, stack.tensorflow, arch)
     macos = pair.macos if pair else None
     note = f"Run it in a new virtual environment, on macOS {macos} or later."

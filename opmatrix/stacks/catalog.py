@@ -83,6 +83,11 @@ class Stack:
         """The versions of Python with which that kind of Mac has wheels of all that the stack needs."""
         return list(_read_pythons().get(self.id, {}).get(arch, ()))
 
+    def python_on(self, arch: str) -> str:
+        """Its own Python, or the newest that installs where that one does not."""
+        pythons = self.pythons(arch)
+        return self.python if self.python in pythons else pythons[-1]
+
 
 def all_stacks() -> list[Stack]:
     """Every stack, oldest first."""

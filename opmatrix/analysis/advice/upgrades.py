@@ -46,9 +46,9 @@ def destinations_for(store: Results, arch: str = "arm64") -> Destinations:
     groups = by_probe(one for one in store.current_undated(EVERYDAY) if one.case[1:3] == usual).values()
     unsafe = {stack for group in groups for stack, there in cells(group).items() if there.verdict in FAILING}
     return {
-        stack.id: install_line(stack, None if stack.python in pythons else pythons[-1], arch)
+        stack.id: install_line(stack, stack.python_on(arch), arch)
         for stack in all_stacks()
-        if stack.id not in unsafe and (pythons := stack.pythons(arch))
+        if stack.id not in unsafe and stack.pythons(arch)
     }
 
 
