@@ -127,6 +127,7 @@ OF_ARITHMETIC_KERNELS = (
         kernels=("BiasAdd", "BiasAddGrad"),
         when=lambda op: op["data_format"] == "NCHW" and op.rank(0) == 2,
         reason="crash",
+        other_reasons=("unsound",),
         message="asks for dimension 2",
         program="""result = tf.nn.bias_add(tf.ones([1, 2]), tf.ones([2]), "NCHW")""",
         right=[[2, 2]],

@@ -35,6 +35,14 @@ def _runs_back_past_the_start(op: Launch) -> bool:
     return False
 
 
+def _reverses_behind_an_empty_ellipsis(op: Launch) -> bool:
+    if not (ellipsis := op["ellipsis_mask"]):
+        return False
+    axes = [entry for entry in range(op.size(1, 0)) if not (ellipsis | op["new_axis_mask"]) >> entry & 1]
+    open_ended = [entry for entry in axes if 1 << entry > ellipsis and op["end_mask"] >> entry & 1]
+    return len(axes) == op.rank(0) and any(op.value(3)[entry] < 0 for entry in open_ended)
+
+
 OF_ARRAY_KERNELS = (
     Fault(
         id="split-reuses-last-size",
@@ -145,6 +153,20 @@ OF_ARRAY_KERNELS = (
         message="the result has no elements",
         other_reasons=("unsound",),
         program="result = tf.range(4.0)[3:-9:-1]",
+        right=[3, 2, 1, 0],
+    ),
+    Fault(
+        id="reversal-behind-ellipsis-aborts",
+        title="x[..., ::-1] aborts the process where the dots stand for no axis",
+        trigger="A slice reverses an axis behind an ellipsis that stands for no axis, as x[..., ::-1] does "
+        "for a vector.",
+        cause="The kernel then clears the masks of the later axes. MPSGraph takes the end of -1 for the last "
+        "element, so the slice is empty, and MPSGraph aborts on that.",
+        kernels=("StridedSlice",),
+        when=_reverses_behind_an_empty_ellipsis,
+        reason="crash",
+        message="the result has no elements",
+        program="result = tf.range(4.0)[..., ::-1]",
         right=[3, 2, 1, 0],
     ),
     Fault(

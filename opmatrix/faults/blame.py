@@ -10,6 +10,7 @@ from opmatrix.faults.record import GRAPH_PASS, Fault
 from opmatrix.model import PLUGIN_REASONS, KernelTrace, Result, Status
 
 _BY_PROBE = {fault.probe: fault for fault in FAULTS}
+_ASSERTION = "Assertion failed: "
 
 
 def faults_behind(result: Result) -> tuple[Fault, ...]:
@@ -17,7 +18,9 @@ def faults_behind(result: Result) -> tuple[Fault, ...]:
     outcome = result.outcome
     if outcome.status != Status.FAIL or outcome.reason not in PLUGIN_REASONS:
         return ()
-    if own := _BY_PROBE.get(result.case.probe):
+    own = _BY_PROBE.get(result.case.probe)
+    # An old release can abort in a fault's program before it gets to that fault.
+    if own and (not outcome.proof or outcome.reason in (own.reason, *own.other_reasons)):
         # On a Mac there is no proof, and a program that isolates one fault needs none.
         launches = _launches(outcome.culprit, outcome.proof)
         if not outcome.proof or any(own.holds(launch) is not False for launch in launches):
@@ -51,7 +54,9 @@ def _likeliest(
         for fault in by_kernel(launch.op):
             holds = fault.holds(launch)
             is_possible = holds or (holds is None and (proof or fault.message))
-            is_usual = fault.reason == reason and (fault.message or "") in message
+            # Releases up to 1.1.0 were built with assertions, and so abort in other words.
+            is_worded_alike = (fault.message or "") in message or (holds and _ASSERTION in message)
+            is_usual = fault.reason == reason and is_worded_alike
             is_alike = is_usual or reason in fault.other_reasons
             if is_possible and is_alike and fault.may_affect(metal):
                 ranks[fault] = (bool(holds), fault.affects(metal), bool(holds) or fault.ordinary_data)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from opmatrix.faults.launch import Launch
-from opmatrix.faults.record import Fault
+from opmatrix.faults.record import Fault, Mending
 
 _DRAWS = ("RandomUniform", "RandomStandardNormal", "TruncatedNormal")
 
@@ -115,6 +115,20 @@ OF_RANDOM_KERNELS = (
         """,
         right=1,
         mend_when=lambda op: True,
+    ),
+    Fault(
+        id="half-uniform-reaches-one",
+        title="Uniform random numbers in float16 can equal their upper bound",
+        trigger="tf.random.uniform or stateless_uniform draws float16 numbers. About one in 4,000 is the "
+        "upper bound, which TensorFlow excludes. Dropout takes no harm from that.",
+        cause="The kernel draws in float32, and has MPSGraph store that in a buffer of float16. Apple does "
+        "not document how, and the usual rounding turns the largest numbers into 1.",
+        kernels=("StatelessRandomUniformV2", "StatelessRandomUniform", "RandomUniform"),
+        when=lambda op: op["dtype"] == "float16",
+        program="result = tf.random.stateless_uniform([100_000], [1, 2], dtype=tf.float16).numpy().max() < 1",
+        right=1,
+        certain=False,
+        mend=Mending.REPLACED,
     ),
     Fault(
         id="random-int64-unsupported",

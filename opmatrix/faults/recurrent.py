@@ -96,7 +96,7 @@ OF_RECURRENT_KERNELS = (
             h, c = tf.zeros([1, 1]), tf.zeros([1, 1])
             with tf.GradientTape() as tape:
                 tape.watch([h, c])
-                output = layer(tf.zeros([1, 1, 1]), initial_state=[h, c])
+                output = layer(tf.zeros([1, 2, 1]), initial_state=[h, c])
             result = tape.gradient(output, h)
         """,
         right=[[0]],
@@ -134,13 +134,14 @@ OF_RECURRENT_KERNELS = (
         kernels=BACKWARD_RNNS,
         when=_is_gru,
         program="""
-            layer, x = tf.keras.layers.GRU(1, kernel_initializer="ones"), tf.ones([1, 1, 1])
+            layer = tf.keras.layers.GRU(1, kernel_initializer="ones", recurrent_initializer="zeros")
+            x = tf.ones([1, 2, 1])
             with tf.GradientTape() as tape:
                 tape.watch(x)
                 output = layer(x)
             result = tape.gradient(output, x)
         """,
-        right=[[[-0.03679]]],
+        right=[[[-0.026896], [0.003481]]],
         mend=Mending.STEPWISE,
         remedy=FROM_ITS_CELL,
     ),
@@ -177,10 +178,10 @@ OF_RECURRENT_KERNELS = (
         program="""
             layer = tf.keras.layers.GRU(1, recurrent_initializer="zeros")
             with tf.GradientTape() as tape:
-                output = layer(tf.zeros([1, 1, 1]))
+                output = layer(tf.zeros([1, 2, 1]))
             result = tape.gradient(output, layer.weights[2]).numpy()[:, 2]
         """,
-        right=[0.5, 0.25],
+        right=[0.75, 0.375],
         mend=Mending.REPLACED,
         remedy=FROM_ITS_CELL,
     ),
@@ -195,14 +196,14 @@ OF_RECURRENT_KERNELS = (
         when=lambda op: _is_lstm(op) and any(op.value(10 if op.op.endswith("V3") else 9)),
         ordinary_data=True,
         program="""
-            layer = tf.keras.layers.LSTM(1, kernel_initializer="ones", return_state=True)
-            x = tf.zeros([1, 1, 1])
+            weights = {"kernel_initializer": "ones", "recurrent_initializer": "zeros"}
+            layer, x = tf.keras.layers.LSTM(1, return_state=True, **weights), tf.zeros([1, 2, 1])
             with tf.GradientTape() as tape:
                 tape.watch(x)
                 cell = layer(x)[2]
             result = tape.gradient(cell, x)
         """,
-        right=[[[0.5]]],
+        right=[[[0.365529], [0.5]]],
         mend=Mending.STEPWISE,
         remedy=FROM_ITS_CELL,
     ),
@@ -221,10 +222,10 @@ OF_RECURRENT_KERNELS = (
             h, c = tf.zeros([1, 1]), tf.zeros([1, 1])
             with tf.GradientTape() as tape:
                 tape.watch([h, c])
-                output = layer(tf.zeros([1, 1, 1]), initial_state=[h, c])
+                output = layer(tf.zeros([1, 2, 1]), initial_state=[h, c])
             result = sum(tape.gradient(output, [h, c]))
         """,
-        right=[[0.25]],
+        right=[[0.125]],
         mend=Mending.STEPWISE,
         remedy=FROM_ITS_CELL,
     ),
@@ -243,6 +244,45 @@ OF_RECURRENT_KERNELS = (
         right=[[[0.369606]]],
         mend=Mending.REPLACED,
         remedy="Add the first set of biases to the second, and set the first to zero.",
+    ),
+    Fault(
+        id="rnn-gradient-aborts-on-one-step",
+        title="Training an LSTM or a GRU on sequences of one step aborts the process",
+        trigger="An LSTM or GRU layer with its default settings is trained on sequences of length 1.",
+        cause="The gradient's kernel slices off all steps but the last, which leaves no elements, and "
+        "MPSGraph aborts on that.",
+        kernels=BACKWARD_RNNS,
+        when=lambda op: op.size(0, 0 if op.attributes.get("time_major", True) else 1) == 1,
+        reason="crash",
+        message="the result has no elements",
+        program="""
+            x, result = tf.zeros([1, 1, 1]), []
+            for layer in (tf.keras.layers.LSTM(1), tf.keras.layers.GRU(1)):
+                with tf.GradientTape() as tape:
+                    tape.watch(x)
+                    output = layer(x)
+                result.append(tape.gradient(output, x).shape[1])
+        """,
+        right=[1, 1],
+        mend=Mending.STEPWISE,
+        remedy=FROM_ITS_CELL,
+    ),
+    Fault(
+        id="gru-has-four-gates",
+        title="GRU hands Metal an invalid graph",
+        trigger="A GRU layer with its default settings runs.",
+        cause="The kernel broadcasts the weights of the GRU's three gates to a shape with four, which an "
+        "LSTM has.",
+        ordinary=True,
+        kernels=FORWARD_RNNS,
+        when=_is_gru,
+        reason="unsound",
+        message="cannot be broadcast",
+        certain=False,
+        program="result = tf.keras.layers.GRU(1)(tf.zeros([1, 2, 1]))",
+        right=[[0]],
+        mend=Mending.STEPWISE,
+        remedy=FROM_ITS_CELL,
     ),
     Fault(
         id="rnn-traps-outside-training",

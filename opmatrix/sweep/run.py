@@ -61,7 +61,7 @@ def sweep(stack: Stack, subjects: Sequence[str], options: SweepOptions) -> Itera
     is_emulated = sys.platform != "darwin"
     with contextlib.ExitStack() as resources:
         database = None if options.metalfix else resources.enter_context(Database(options.db))
-        stored = _stored_calls(stack, subjects, options.db)
+        stored = _stored_calls(subjects, options.db)
         runtime = ready_runtime(stack, emulate=is_emulated)
         deadline = math.inf if options.minutes is None else time.time() + 60 * options.minutes
         # A few ops are done before a second TensorFlow has started. A Mac has only one GPU.
@@ -98,11 +98,11 @@ def _drive(stack: Stack, runtime: Runtime, under_metalfix: bool, job: Job) -> Re
     return None if time.time() > job.deadline else sweep_in_this_process(stack, runtime, under_metalfix, job)
 
 
-def _stored_calls(stack: Stack, subjects: Sequence[str], db: Path) -> Mapping[str, Mapping[str, str]]:
-    """From every host, so that a Mac runs what emulation has found."""
+def _stored_calls(subjects: Sequence[str], db: Path) -> Mapping[str, Mapping[str, str]]:
+    """From every host and stack, so that a Mac runs what emulation found, and releases can be compared."""
     stored: dict[str, dict[str, str]] = {name: {} for name in subjects}
     with open_results(db if db != DEFAULT_DATABASE and db.is_file() else None) as results:
-        for setting in results.only([stack.id]).settings():
+        for setting in results.settings():
             for name in subjects:
                 calls = results.swept_calls(setting, SUBJECTS[name].probe)
                 stored[name].update((call.case.variant, call.call) for call in calls)

@@ -81,7 +81,7 @@ def _answer(
                 probe = loader.load(file)[request["probe"]]
                 if is_own(module := loader.module_name(file)):
                     _send(replies, {"event": "private", "texts": private_texts(probe, module)})
-                run = ProbeRun(probe, log, request["timing"])
+                run = ProbeRun(probe, log, request["timing"], is_mended=metalfix is not None)
             outcome = run_case(run, case, announce, metalfix)
         except (Exception, SystemExit) as error:
             outcome = Outcome(Status.ERROR, Reason.PROBE, message=f"{type(error).__name__}: {error}"[:2000])

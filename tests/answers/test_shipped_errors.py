@@ -124,7 +124,7 @@ def test_reports_and_patterns_name_probes_that_exist(shipped):
     assert named - shipped.probe_ids() == set()
 
 
-@pytest.mark.parametrize("has_own_words", [True, pytest.param(False, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("has_own_words", [True, False])
 def test_every_stored_message_of_a_listed_fault_leads_to_that_fault(shipped, has_own_words):
     """Without words of its own, a fault is among the causes of the symptom that its message shows."""
     distinct = {

@@ -12,6 +12,7 @@ SELECTED = (
     "workloads/edge-", "workloads/fused-dense-relu", "workloads/fused-conv-relu", "workloads/fusion-adagrad",
     "workloads/stateless-int-uniform", "workloads/seeded-random-stream", "workloads/generator-stream",
     "workloads/sort", "workloads/fusion-batch-matmul", "workloads/reference-variable-on-gpu",
+    "workloads/fault-half-uniform", "workloads/fault-stateless-integers-reuse", "ops/ResourceApplyMomentum",
 )  # fmt: skip
 
 
@@ -27,8 +28,8 @@ def outcome(simulation, tmp_path_factory):
     )
     outcomes = run(options).stacks["1.2.0"].outcomes
 
-    def of(name, mode, variant="default", dtype="float32"):
-        return outcomes[f"workloads/{name}", variant, dtype, mode]
+    def of(name, mode, variant="default", dtype="float32", family="workloads"):
+        return outcomes[f"{family}/{name}", variant, dtype, mode]
 
     return of
 
@@ -84,6 +85,21 @@ def test_five_dimensional_batch_norm_is_refused_in_the_words_of_a_mac(outcome):
 def test_repeated_random_numbers_are_traced_to_their_kernel(outcome, name, fault):
     wrong = outcome(name, "graph")
     assert fault_behind(wrong.culprit, wrong.reason, wrong.message, wrong.proof).id == fault
+
+
+@pytest.mark.parametrize(
+    ("fault", "bounds"),
+    [("half-uniform-reaches-one", "[0, 1)"), ("stateless-integers-reuse-minimum", "[100, 109)")],
+)
+def test_a_random_number_outside_its_bounds_is_traced_to_its_kernel(outcome, fault, bounds):
+    wrong = outcome(f"fault-{fault}", "eager")
+    assert (wrong.reason, wrong.proof[0].kernel) == (Reason.WRONG_RESULT, wrong.culprit)
+    assert wrong.message.endswith(f"which is not in {bounds}.")
+
+
+def test_an_op_that_metalfix_computes_by_other_ops_gets_a_verdict_under_it(outcome):
+    risk = outcome("ResourceApplyMomentum", "eager", family="ops")
+    assert (risk.reason, risk.metalfix.status) == (Reason.UNSOUND, Status.PASS)
 
 
 def test_a_formula_that_the_graph_pass_changes_is_not_blamed_on_a_kernel(outcome):

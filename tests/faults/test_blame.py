@@ -88,3 +88,19 @@ def test_top_k_of_twenty_carries_a_mark_on_0_5_0(variant, expected):
 
 def test_the_releases_of_the_faults_are_those_of_the_shipped_results():
     assert Path(releases.__file__).read_text() == releases_source(), "run python -m opmatrix.analysis.faults"
+
+
+def test_an_abort_on_the_way_to_a_fault_does_not_count_as_that_fault():
+    proof = (KernelTrace("CudnnRNNBackprop", {"rnn_mode": "lstm"}),)
+    abort = Outcome("fail", "crash", "CudnnRNNBackprop", message="MPSGraph aborts on slice", proof=proof)
+    stored = result("0.3.0", abort, evidence="emulated", probe="workloads/fault-lstm-drops-cell-gradient")
+    assert "lstm-drops-cell-gradient" not in [fault.id for fault in faults_behind(stored)]
+
+
+def test_an_assertion_of_an_older_release_is_put_down_to_the_fault_whose_trigger_holds():
+    def behind(batch_dims):
+        proof = (KernelTrace("ResourceGather", {"batch_dims": batch_dims}),)
+        abort = Outcome("fail", "crash", "ResourceGather", message="Assertion failed: (0)", proof=proof)
+        return [fault.id for fault in faults_behind(result("1.1.0", abort, evidence="emulated"))]
+
+    assert (behind("1"), behind("0")) == (["gather-aborts-on-batch-dims"], [])

@@ -1,14 +1,16 @@
 """What makes a probe run again, and whether the shipped results are those of the present probes."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from opmatrix.errors import EnvironmentBroken
+from opmatrix.faults.known import FAULTS
 from opmatrix.harness.planning.digests import catalogue_file_digest, code_digest, probes_digest
 from opmatrix.harness.planning.manifest import Manifests
 from opmatrix.paths import shipped_probes
-from opmatrix.stacks.catalog import all_stacks
+from opmatrix.stacks.catalog import all_stacks, newest_stack
 from opmatrix.store.reader import open_shipped_results
 
 
@@ -27,6 +29,13 @@ def test_a_catalogue_file_goes_stale_with_itself_and_its_helpers_only(tmp_path):
     assert made_stale_by("layers/core.py") == ["layers/core.py"]
     assert made_stale_by("calls/_inputs.py") == ["calls/losses.py"]
     assert made_stale_by("_keras.py") == files[:3]
+
+
+def test_the_cases_are_listed_again_when_a_fault_is_added(simulation, monkeypatch):
+    stack, manifests = newest_stack(), Manifests([shipped_probes()])
+    assert manifests.cached(stack) or (manifests.build(stack) and manifests.cached(stack))
+    monkeypatch.setattr("opmatrix.harness.planning.manifest.FAULTS", [*FAULTS, replace(FAULTS[0], id="new")])
+    assert Manifests([shipped_probes()]).cached(stack) is None
 
 
 def test_a_missing_part_of_opmatrix_is_an_error(tmp_path):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -83,8 +84,10 @@ def rules_by_id() -> dict[str, Rule]:
 
 
 def raising_faults() -> list[Fault]:
-    """Those that have an error of their own. The emulator's words for unsound code fit several faults."""
-    return [fault for fault in all_faults() if fault.message and fault.reason != Reason.UNSOUND]
+    """Those that have an error of their own. The emulator's words for an invalid graph fit several faults."""
+    worded = [fault for fault in all_faults() if fault.message and fault.reason != Reason.UNSOUND]
+    uses = Counter(fault.message for fault in worded)
+    return [fault for fault in worded if uses[fault.message] == 1]
 
 
 def quotes(rule: Rule, fault: Fault) -> bool:

@@ -19,6 +19,7 @@ from opmatrix.worker.judge.compare import TOLERANCES, Comparison, how_it_differs
 
 # Each device has a random stream of its own.
 _DRAWS = re.compile(r"Random(?!GetKeyCounter)|TruncatedNormal")
+_BOUNDED = re.compile(r"RandomUniform(?!FullInt)")
 # Even one float16 repeats this often only once in 10^12.
 _REPEATS = 4
 _POISON = 0xA5
@@ -94,6 +95,8 @@ class Comparer:
 
     def difference(self, launch: Launch) -> str | None:
         """A sentence about the first pair that differs."""
+        if sentence := _out_of_bounds(launch):
+            return sentence
         node, found = launch.node, None
         comparison = Comparison(Close(), node.dtype() or "", launch.inputs, functools.partial(_rerun, launch))
         for index, pair in enumerate(launch.pairs):
@@ -113,6 +116,16 @@ class Comparer:
         if found and (foreign := self._foreign_arguments.intersection(node.input_names)):
             raise Gap(f"the plugin's own {min(foreign)} beside the CPU's values")
         return found
+
+
+def _out_of_bounds(launch: Launch) -> str | None:
+    """Whatever its stream, a device must keep uniform numbers between their bounds."""
+    if not _BOUNDED.search(launch.node.op) or (drawn := launch.pairs[0].apple) is None:
+        return None
+    given = dict(zip(launch.node.input_names, launch.inputs))
+    low, high = given.get("minval", 0), given.get("maxval", 1)
+    outside = drawn[(drawn < low) | (drawn >= high)]
+    return f"Apple's kernel drew {outside[0]}, which is not in [{low}, {high})." if outside.size else None
 
 
 def _is_unspecified(node: Node, name: str) -> bool:

@@ -172,6 +172,13 @@ def _with_broadcast_logits(node: Any, inputs: list[Any]) -> list[Any]:
     return list(_add_op(node, [logits + tf.zeros_like(labels), labels]).outputs)
 
 
+def _rounded_down_from_float32(node: Any, inputs: list[Any]) -> list[Any]:
+    """The CPU too draws float16 numbers from the multiples of 1/1024."""
+    wide = tf.compat.v1.AttrValue(type=tf.float32.as_datatype_enum)
+    (drawn,) = _add_op(node, inputs, settled=False, dtype=wide).outputs
+    return [tf.cast(tf.floor(drawn * 1024) / 1024, tf.float16)]
+
+
 # For each fault whose record says that it is replaced, apart from those of recurrent ops.
 _REPLACEMENTS = {
     "batch-norm-reuses-epsilon": _batch_norm_by_plain_ops,
@@ -182,5 +189,6 @@ _REPLACEMENTS = {
     "cross-entropy-does-not-broadcast": _with_broadcast_logits,
     "nesterov-momentum-mixes-graphs": _momentum_by_plain_ops,
     "momentum-releases-twice": _momentum_by_plain_ops,
+    "half-uniform-reaches-one": _rounded_down_from_float32,
     "split-reuses-last-size": _split_by_slices,
 }

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from opmatrix.faults.known import FAULTS
 from opmatrix.files import replacing
 from opmatrix.harness.options import RunOptions
 from opmatrix.harness.planning.digests import LISTING_CODE, catalogue_file_digest, code_digest, probes_digest
@@ -92,7 +93,11 @@ class Manifests:
     def __init__(self, folders: Sequence[Path], cancelled: threading.Event | None = None) -> None:
         self.folders = folders
         self._contents = [probes_digest(folder) for folder in folders]
-        self._sources = digest(code_digest(LISTING_CODE), *self._contents, *map(is_catalogue, folders))
+        # The catalogue makes a probe of each fault's program.
+        programs = [(fault.id, fault.source) for fault in FAULTS]
+        self._sources = digest(
+            code_digest(LISTING_CODE), programs, *self._contents, *map(is_catalogue, folders)
+        )
         self._cancelled = cancelled or threading.Event()
 
     def cached(self, stack: Stack) -> Manifest | None:

@@ -2,4 +2,4 @@
 
 # Raise this by hand when a change of the worker or the harness can change an outcome or a script.
 # Every stored result then runs again.
-JUDGING_VERSION = 1
+JUDGING_VERSION = 2

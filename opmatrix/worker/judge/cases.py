@@ -39,8 +39,9 @@ _UNSEEDED = (
 class ProbeRun:
     """Runs the cases of one probe, sharing CPU references between modes."""
 
-    def __init__(self, probe: Probe, log: OutputLog, timing: bool) -> None:
+    def __init__(self, probe: Probe, log: OutputLog, timing: bool, is_mended: bool = False) -> None:
         self._probe = probe
+        self._is_mended = is_mended
         self._log = log
         self._timing = timing
         family, _, name = probe.id.partition("/")
@@ -111,7 +112,7 @@ class ProbeRun:
         None unless the case is seen to fall back. It then runs in the usual way.
         """
         variant = plan.variant
-        needs_more_runs = variant.reference or variant.leak_steps or variant.timed
+        needs_more_runs = variant.reference or variant.leak_steps or variant.timed or self._is_mended
         if (
             not (self._subject and _is_plain_simulation())
             or needs_more_runs
@@ -181,11 +182,11 @@ class ProbeRun:
         on_data = observer.flow.work_on(trail | observer.effects)
         pipeline = observer.pipeline_work()
         counted = computing(on_data)
-        if self._subject:
-            own = [work for work in (*observer.flow.bits, *pipeline) if work.op == self._subject]
-            if not own:
-                return Outcome(Status.ERROR, Reason.PROBE, message=f"The probe never ran {self._subject}.")
+        if own := [work for work in (*observer.flow.bits, *pipeline) if work.op == self._subject]:
             counted = own + counted if "gradient" in plan.variant.name else own
+        # metalfix computes some ops by others, which are then judged in their place.
+        elif self._subject and not self._is_mended:
+            return Outcome(Status.ERROR, Reason.PROBE, message=f"The probe never ran {self._subject}.")
         elif not counted and not pipeline:
             counted = on_data
         if plan.mode == "dataset" and not plan.variant.self_driven:

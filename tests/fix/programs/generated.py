@@ -81,6 +81,20 @@ def pad(rng):
 
 
 @family
+def half_uniform(rng):
+    """Each device has its own stream, so what must hold for every stream is compared."""
+    shape, seed = tf.constant([batch_size(rng), 20_000]), rng.randint(0, 99, 2)
+
+    def properties(shape):
+        drawn = tf.random.stateless_uniform(shape, seed, dtype=tf.float16)
+        with tf.device("/CPU:0"):
+            steps = tf.cast(drawn, tf.float32) * 1024
+            return [tf.zeros_like(drawn), tf.sort(tf.unique(tf.reshape(steps, [-1]))[0])]
+
+    return lambda run: run(properties, shape), None
+
+
+@family
 def sliced_assignment(rng):
     start = rng.choice([1.5, 3e4, np.nan, -np.inf, 1e-3], [3, 4, 2]).astype(pick(rng, "f4", "f4", "f2"))
     entries = [1, -1, slice(None), slice(1, None), slice(None, None, -1), slice(2, 1), slice(-3, 9, 2)]
