@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -122,12 +123,12 @@ class Fault:
         check = f"np.testing.assert_allclose(result, {self.right!r}, atol=0.001)"
         return f"import numpy as np\nimport tensorflow as tf\n\n{self.steps}\n{check}\n"
 
-    @property
+    @functools.cached_property
     def releases(self) -> tuple[str, ...]:
         """Those on which its probe showed it."""
         return self._marked("x")
 
-    @property
+    @functools.cached_property
     def unaffected(self) -> tuple[str, ...]:
         """Those on which its probe showed that it is absent."""
         return self._marked(".")

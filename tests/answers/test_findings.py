@@ -54,6 +54,7 @@ def test_start_up_notes_and_repeats_change_no_finding():
         and case["findings"][0]["kind"] not in ("not-metal", "warning")
         and not {"cut", "stray"} & set(case["name"].replace(",", "").split())
     ]
+    assert errors
     for case in errors:
         found = match(TEXTS["start-up notes"] + (case["text"] + "\n") * 3)
         expected = [(one["kind"], one["culprit"]) for one in case["findings"]]
@@ -168,7 +169,9 @@ def test_the_browser_gives_the_same_findings(page, shipped):
     script = (
         "(json) => { const [data, texts] = JSON.parse(json); return texts.map((t) => explainText(data, t)); }"
     )
-    for text, found in zip(texts, page.evaluate(script, arguments)):
+    in_the_browser = page.evaluate(script, arguments)
+    assert len(in_the_browser) == len(texts)
+    for text, found in zip(texts, in_the_browser):
         assert found == json.loads(json.dumps([one.as_json() for one in explain(text, shipped)])), text
 
 

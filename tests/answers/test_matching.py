@@ -35,12 +35,13 @@ def test_shared_cases(case):
 
 
 @pytest.mark.parametrize(
-    "case", [case for case in CASES if case["text"].isprintable()], ids=lambda c: c["name"]
+    "case",
+    [case for case in CASES if case["text"].isprintable() and "\\" not in case["text"]],
+    ids=lambda case: case["name"],
 )
 def test_one_line_messages_survive_wrapping_and_colour(case):
-    if "\\" not in case["text"]:
-        for text in disguises(case["text"]):
-            assert summary(match(text)) == case["findings"]
+    for text in disguises(case["text"]):
+        assert summary(match(text)) == case["findings"]
 
 
 @pytest.mark.parametrize("name", list(TEXTS)[:4])

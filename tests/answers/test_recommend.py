@@ -69,7 +69,7 @@ def test_a_variant_that_is_named_counts_as_the_ordinary_use(tmp_path):
 
 def test_metalfix_is_said_to_mend_only_what_it_mended_in_a_run(tmp_path, shipped):
     (untried,) = ranking([emulated(NEW, WRONG)], tmp_path)[0].standings[0].still_wrong
-    assert untried.endswith("metalfix was not tried.")
+    assert untried.endswith("There is no verdict with metalfix.")
     on_newest = next(one for one in recommend(["Dense"], shipped).candidates if one.stack == NEW)
     assert (
         "Dense with ReLU gives negative numbers. metalfix mends that." in on_newest.standings[0].still_wrong

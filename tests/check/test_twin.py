@@ -116,12 +116,20 @@ def test_rounding_raises_no_alarm_in_training(simulation):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("metal", ["1.1.0", None])
-@pytest.mark.parametrize("file", sorted(path.name for path in WORKLOADS.glob("*.py")))
-def test_rounding_raises_no_alarm_on_any_workload(simulation, file, metal):
-    arguments = ("catalogue.py", str(WORKLOADS.parent), file)
+@pytest.mark.parametrize(
+    ("file", "metal"),
+    [
+        (path.name, metal)
+        for path in sorted(WORKLOADS.glob("*.py"))
+        # The models are probed with Keras 3 only.
+        for metal in ([None] if path.name == "applications.py" else ["1.1.0", None])
+    ],
+)
+def test_rounding_raises_no_alarm_on_any_workload_or_model(simulation, file, metal):
+    arguments = ("--timeout", "3600", "catalogue.py", str(WORKLOADS.parent), file)
     done, report = check_json(PROGRAMS, *arguments, metal=metal, faults="noise", **TWIN_ALONE)
-    assert "ran workloads/" in done.stderr and report["complete"], done.stderr
+    assert re.search("^ran (workloads|models)/", done.stderr, re.MULTILINE), done.stderr
+    assert report["complete"], done.stderr
     assert [one for one in report["failures"] if one["reason"] == "wrong-result"] == []
     assert [one for one in report["unchecked"] if "more than rounding" in one["message"]] == []
 

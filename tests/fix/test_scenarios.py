@@ -2,12 +2,14 @@
 
 import functools
 import json
+import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from opmatrix.stacks.catalog import all_stacks
+from opmatrix.paths import PACKAGE, shipped_probes
+from opmatrix.stacks.catalog import all_stacks, newest_stack
 
 SCENARIOS = Path(__file__).parent / "programs/scenarios.py"
 exhaustive = pytest.mark.exhaustive
@@ -132,6 +134,17 @@ def test_what_is_left_failing_has_the_causes_that_the_manual_names(results):
     for way in ("plain", "mended"):
         actual, first, second = found["gru_with_biases"][way]["values"][:3]
         assert np.allclose([actual, first + second], [output, state], atol=1e-4)
+
+
+@exhaustive
+def test_no_model_of_the_catalogue_loses_work_on_the_gpu(with_metalfix, metalfix_folder):
+    path = os.pathsep.join(map(str, (metalfix_folder, PACKAGE.parent)))
+    done = with_metalfix(
+        newest_stack().id, SCENARIOS.with_name("models.py"), shipped_probes(), PYTHONPATH=path
+    )
+    mended = json.loads(done.stdout.splitlines()[-1])
+    assert len(mended) == 38
+    assert {model: ops for model, ops in mended.items() if ops} == {}
 
 
 @exhaustive

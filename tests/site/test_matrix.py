@@ -89,7 +89,9 @@ def test_under_every_choice_of_filters_a_cell_is_the_rule_applied_to_the_results
     choices = [dict(zip(options, values)) for values in product(*options.values())]
     with open_results(sample_db) as store:
         entries = [one for one in query(None, store, Filter(), fill_gaps=False) if "annak" not in one.info.id]
-    for chosen, shown in zip(choices, json.loads(visit("index.html").evaluate(_LOOK_UP_ALL, choices))):
+    views = json.loads(visit("index.html").evaluate(_LOOK_UP_ALL, choices))
+    assert len(views) == len(choices) and views[0]
+    for chosen, shown in zip(choices, views):
         expected = set()
         for entry in entries:
             left = [

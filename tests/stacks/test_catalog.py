@@ -92,8 +92,9 @@ def test_intel_macs_have_a_lock_wherever_the_plugin_has_a_wheel():
 
 def test_every_lock_belongs_to_a_stack_is_hashed_and_names_no_host():
     expected = {lock_path(stack, target) for stack in all_stacks() for target in locks.TARGETS}
-    for path in locks.LOCKS.rglob("*.txt"):
-        assert path in expected
+    found = set(locks.LOCKS.rglob("*.txt"))
+    assert {lock_path(stack, locks.LINUX) for stack in all_stacks()} <= found <= expected
+    for path in found:
         assert "://" not in path.read_text()
         assert locks.format_lock(read_lock(path)) == path.read_text()
         assert all(pin.wheels for pin in read_lock(path))

@@ -33,8 +33,10 @@ def test_shipped_tables_equal_a_fresh_read(published, metal, arch):
 @pytest.mark.exhaustive
 def test_regeneration_gives_the_shipped_files(tmp_path):
     regenerate.write_plugins(tmp_path)
-    for path in tmp_path.rglob("*.json"):
-        assert path.read_bytes() == (tables.DATA / path.relative_to(tmp_path)).read_bytes()
+    written = {path.relative_to(tmp_path) for path in tmp_path.rglob("*.json")}
+    assert written >= {path.relative_to(tables.DATA) for path in tables.DATA.glob("plugin/*.json")}
+    for name in written:
+        assert (tmp_path / name).read_bytes() == (tables.DATA / name).read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -88,4 +88,5 @@ def _about_metalfix(failures: Collection[Ruling]) -> str:
         return "metalfix mends that."
     if mended:
         return f"metalfix mended {mended} of these {len(failures)} cases."
-    return "metalfix does not mend that." if all(one.rerun for one in failures) else "metalfix was not tried."
+    was_tried = all(one.rerun for one in failures)
+    return "metalfix does not mend that." if was_tried else "There is no verdict with metalfix."

@@ -42,6 +42,7 @@ class ProbeRun:
     def __init__(self, probe: Probe, log: OutputLog, timing: bool, is_mended: bool = False) -> None:
         self._probe = probe
         self._is_mended = is_mended
+        self._has_met_a_fault = False
         self._log = log
         self._timing = timing
         family, _, name = probe.id.partition("/")
@@ -102,9 +103,11 @@ class ProbeRun:
             return expected
         announce("gpu")
         attempt = functools.partial(self._on_gpu, cpu, expected, gpu)
-        return (
-            emulated_outcome(attempt, isinstance(gpu.variant.judge, Random)) if is_emulated() else attempt()
-        )
+        if not is_emulated():
+            return attempt()
+        outcome = emulated_outcome(attempt, isinstance(gpu.variant.judge, Random), self._has_met_a_fault)
+        self._has_met_a_fault |= bool(outcome.proof)
+        return outcome
 
     def _whole_fallback(self, plan: Plan) -> Outcome | None:
         """In a simulation, an op that has no GPU kernel gives the CPU's values, and so needs no reference.

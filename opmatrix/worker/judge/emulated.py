@@ -22,16 +22,20 @@ Attempt = Callable[[], Outcome]
 _FATAL = (Reason.EMULATOR, Reason.CRASH, Reason.UNSOUND)
 
 
-def emulated_outcome(attempt: Attempt, is_random: bool) -> Outcome:
-    """Run a case, and weigh its outcome against what the emulator saw."""
+def emulated_outcome(attempt: Attempt, is_random: bool, may_well_fail: bool) -> Outcome:
+    """Run a case, and weigh its outcome against what the emulator saw.
+
+    The plugin reuses graphs between kernels, so a failure counts only on a plugin that has cached nothing.
+    A case that `may_well_fail` starts on such a plugin, which saves it an attempt.
+    """
     take_events()
-    outcome, events = attempt(), take_events()
-    failed = outcome.status == Status.FAIL and outcome.reason not in PLACEMENT_REASONS
-    if failed or _first(events, *_FATAL):
-        # The plugin reuses graphs between kernels, so an earlier case may be the cause.
-        restart_emulator()
+    if not may_well_fail:
         outcome, events = attempt(), take_events()
-    return _with_kernels(outcome, events, attempt, is_random)
+        failed = outcome.status == Status.FAIL and outcome.reason not in PLACEMENT_REASONS
+        if not (failed or _first(events, *_FATAL)):
+            return _with_kernels(outcome, events, attempt, is_random)
+    restart_emulator()
+    return weighed_outcome(attempt, is_random)
 
 
 def weighed_outcome(attempt: Attempt, is_random: bool) -> Outcome:

@@ -12,7 +12,7 @@ from opmatrix.worker.judge.execution import Plan, leaving_no_seed
 catalogue = Path(sys.argv[1])
 loader = Loader([catalogue])
 for name in sys.argv[2:]:
-    for probe in loader.load(catalogue / "workloads" / name).values():
+    for probe in (each for each in loader.load(catalogue / "workloads" / name).values() if each.variants):
         variant = probe.variants[0]
         try:
             with leaving_no_seed():
