@@ -254,6 +254,7 @@ OF_RECURRENT_KERNELS = (
         kernels=BACKWARD_RNNS,
         when=lambda op: op.size(0, 0 if op.attributes.get("time_major", True) else 1) == 1,
         reason="crash",
+        other_reasons=("unsound",),
         message="the result has no elements",
         program="""
             x, result = tf.zeros([1, 1, 1]), []

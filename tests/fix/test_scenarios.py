@@ -42,6 +42,7 @@ PLACEMENT = {
 APPLES = {
     "dense_relu": "fusion",
     "batch_norm_of_volumes": "refused-input",
+    "constant_named_after_a_replaced_op": "refused-input",
     "stateless_integers": "refused-input",
     "batch_norms_with_two_epsilons": "wrong-value",
     "gru_with_biases": "wrong-value",

@@ -212,6 +212,9 @@ class _Examination:
                 "for one direction, linear input and no projection. Use the LSTM or GRU layer of Keras."
             )
         way = (_step_by_step_on_the_cpu,) if self.is_empty() else _recurrent_way(node)
+        if _dtype_name(node) in _SHORT_FLOATS:
+            # The gradient would start from gates that were saved in 16 bits, and so lose its small values.
+            way = (_in_float32,)
         return self.offer(_kind_of(faults[0]), faults[0].reason, *way, precaution=True, fault=faults[0].id)
 
     def for_missing_variable_kernel(self) -> _Remedy | None:

@@ -5,6 +5,7 @@ A replacement is another way to compute an op. It takes the op's node and inputs
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,6 +25,9 @@ def _as_function(
     if key not in _traced:
 
         def compute(*inputs: Any) -> list[Any]:
+            # Inlining names these nodes `node/Const` and so on, and TensorFlow would mistake a node of the
+            # caller with that name for ours. The scope stays open for the nodes that end the function.
+            until_traced.enter_context(tf.compat.v1.get_default_graph().name_scope("metalfix"))
             return replacement(bare, list(inputs), *settings)
 
         compute.__name__ = f"{node.op}_metalfix"
@@ -33,7 +37,7 @@ def _as_function(
             tf.TensorSpec(None if dtype == tf.resource else shape, dtype)
             for shape, dtype in zip(shapes or [None] * len(dtypes), dtypes)
         ]
-        with _eager.eager_mode():
+        with _eager.eager_mode(), contextlib.ExitStack() as until_traced:
             function = tf.function(compute, autograph=False).get_concrete_function(*inputs)
             function.add_to_graph()
         _traced.setdefault(key, function)

@@ -346,6 +346,19 @@ def lstm_with_initial_state():
 
 
 @scenario
+def constant_named_after_a_replaced_op():
+    """A replacement is inlined under its op's name, where its own constants must not meet this one."""
+
+    @tf.function
+    def normalise(x):
+        ones = tf.ones([2])
+        y = tf.compat.v1.nn.fused_batch_norm(x, ones, ones, data_format="NDHWC", name="norm")[0]
+        return y + tf.constant(2.0, name="norm/Const") + tf.identity(x, name="norm/Identity")
+
+    return [normalise(numbers(2, 2, 2, 2, 2))]
+
+
+@scenario
 def seeded_random_numbers():
     tf.random.set_seed(5)
     draw = tf.function(lambda: tf.random.normal([4]))
