@@ -145,7 +145,9 @@ def test_no_model_of_the_catalogue_loses_work_on_the_gpu(with_metalfix, metalfix
     )
     mended = json.loads(done.stdout.splitlines()[-1])
     assert len(mended) == 38
-    assert {model: ops for model, ops in mended.items() if ops} == {}
+    # These do not run at all without metalfix. Their grouped convolutions become depthwise ones on the GPU.
+    compiled = {f"models/ConvNeXt{size}": [["xla", "Conv2D"]] for size in ("Tiny", "Small", "Base")}
+    assert {model: ops for model, ops in mended.items() if ops} == compiled
 
 
 @exhaustive
