@@ -94,6 +94,13 @@ def test_two_adams_in_one_graph_get_one_learning_rate(driver):
     assert wrong.reason == Reason.WRONG_RESULT and "graph pass" in wrong.message
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_seeded_numbers_that_repeat_are_blamed_on_their_kernel(driver, dtype):
+    outcome = driver.trials.afresh(driver.builder.build("RandomUniform", {"seed2": 7, "dtype": dtype}))
+    assert (outcome.reason, outcome.culprit) == (Reason.WRONG_RESULT, "RandomUniform")
+    assert "the same random numbers" in outcome.message
+
+
 @pytest.mark.exhaustive
 def test_under_metalfix_the_same_calls_are_right_and_nothing_is_stored(simulation, tmp_path):
     done = opmatrix("sweep", "-k", OPS, "--calls", 80, "--metalfix", "--db", tmp_path / "db.sqlite")

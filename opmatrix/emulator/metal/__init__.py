@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from opmatrix.emulator.metal import arrays, descriptors, device, graph, kernel_dag  # noqa: F401
 from opmatrix.emulator.metal.device import new_buffer
-from opmatrix.emulator.metal.marks import open_behaviour
+from opmatrix.emulator.metal.marks import STORED_AS, open_behaviour
 from opmatrix.emulator.metal.operations.random import RANDOM_STREAM
 from opmatrix.emulator.runtime import Runtime
 
-__all__ = ["RANDOM_STREAM", "install", "new_buffer", "open_behaviour"]
+__all__ = ["RANDOM_STREAM", "STORED_AS", "install", "new_buffer", "open_behaviour"]
 
 
 def install(runtime: Runtime) -> None:

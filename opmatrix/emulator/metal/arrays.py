@@ -13,7 +13,7 @@ import numpy as np
 from opmatrix.emulator.errors import Gap, Unsound
 from opmatrix.emulator.metal.data_types import FLOAT32, describe, numpy_type, type_code
 from opmatrix.emulator.metal.device import MTLBuffer, bytes_of
-from opmatrix.emulator.metal.marks import mark_open, marking
+from opmatrix.emulator.metal.marks import STORED_AS, mark_open, marking
 from opmatrix.emulator.runtime import Runtime
 from opmatrix.emulator.runtime import types as t
 from opmatrix.emulator.runtime.objc import NSObject, Property, class_method, method
@@ -182,5 +182,5 @@ def store(result: np.ndarray, target: np.ndarray) -> None:
     wanted = describe(target.dtype, target.shape)
     if result.size != target.size:
         raise Unsound(f"it has MPSGraph store {given} as {wanted}")
-    mark_open(f"how {given} is stored as {wanted}", result.dtype != target.dtype)
+    mark_open(f"how {given} {STORED_AS} {wanted}", result.dtype != target.dtype)
     target[...] = result.reshape(target.shape)

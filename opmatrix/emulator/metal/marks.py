@@ -12,6 +12,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 _PREFIX = "open: "
+# In the mark of a result that is written into memory of another dtype.
+STORED_AS = "is stored as"
 _traces: list[list[str]] = []
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opmatrix.emulator.errors import Gap, KernelError
-from opmatrix.emulator.metal import RANDOM_STREAM, open_behaviour
+from opmatrix.emulator.metal import RANDOM_STREAM, STORED_AS, open_behaviour
 from opmatrix.emulator.server.reserves import PRIVATE
 from opmatrix.emulator.server.wire import Node
 from opmatrix.emulator.tensorflow_api import Variable
@@ -77,7 +77,10 @@ def undocumented(launch: Launch) -> list[str]:
 
 def repetition_in(launch: Launch) -> str | None:
     """A sentence if a kernel that should keep a random stream starts it afresh at each launch."""
-    if not (_DRAWS.search(launch.node.op) and "seed" in launch.node.attributes()) or undocumented(launch):
+    if not (_DRAWS.search(launch.node.op) and "seed" in launch.node.attributes()):
+        return None
+    # Equal numbers stay equal, however Metal converts them.
+    if any(STORED_AS not in phrase for phrase in undocumented(launch)):
         return None
     first = launch.pairs[0].apple
     could_vary = first.size and first.dtype.name in TOLERANCES
