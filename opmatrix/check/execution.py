@@ -27,6 +27,8 @@ from opmatrix.stacks.overlay import Overlay
 from opmatrix.worker.program.journal import EVENTS_FILE, FINDINGS_FILE, Told
 
 Event = Mapping[str, Any]
+# glibc would keep the memory of freed tensors of up to 32 MB, in a separate pool for each thread.
+_RETURN_FREED_TENSORS = {"MALLOC_MMAP_THRESHOLD_": str(2**18)}
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,9 @@ class Program:
         of_emulator = comparing(folder / FINDINGS_FILE) if self.sources.kernels else AS_ON_A_MAC
         # A plot must not open a window and wait.
         of_notebook = {"MPLBACKEND": "Agg"} if self.target.kind == "notebook" else {}
-        return {**(of_emulator if self.overlay.runtime.plugin_hash else {}), **of_notebook}
+        if not self.overlay.runtime.plugin_hash:
+            return of_notebook
+        return {**of_emulator, **_RETURN_FREED_TENSORS, **of_notebook}
 
     def _watch(self, process: Supervised) -> tuple[Ending, bool]:
         """The first Ctrl-C goes to the program, and the second stops it."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,22 +51,23 @@ class Sample(NamedTuple):
         """
         replay = Replay(self.body, self.recorded, self.tapped)
         cpu = dict(_results(replay))
-        differing = {key: gpu for key in cpu if (gpu := self._differing(key, cpu[key], replay)) is not None}
         fusions = outline.fusions(replay.launches) if outline and only_fusions else set()
-        if not differing or (only_fusions and not fusions):
+        if (only_fusions and not fusions) or not any(self._differing(cpu, cpu, replay)):
             return Verdict(replay)
         narrowing = Narrowing(outline, self.used, fusions if only_fusions else None)
         places = Replay(self.body, self.recorded, self.tapped, narrowing.watch).places
         if narrowing.culprits:
             return Verdict(replay, narrowing.culprits)
         updates = {("variable", places[handle]): update for handle, update in narrowing.updates.items()}
-        suspects = {key: gpu for key, gpu in differing.items() if key in updates or not only_fusions}
+        suspects = dict(
+            self._differing([key for key in cpu if key in updates or not only_fusions], cpu, replay)
+        )
         gross = self._beyond_rounding(suspects, replay, updates)
         # Every op before it is right, so a variable that a fused op updates is wrong through that op.
         culprits = []
         for key in (key for key in gross if key in updates):
             op, steps = updates[key]
-            gpu = differing[key]
+            gpu = suspects[key]
             sentence = f"A variable {how_it_differs(~np.isclose(gpu, cpu[key], 1e-6, 0), cpu[key], gpu)}"
             culprits.append(Culprit(op, steps[-1], narrowing.piece(op, steps, is_graph=True), sentence))
         return Verdict(replay, culprits, is_unexplained=bool(gross) and not culprits)
@@ -90,7 +91,13 @@ class Sample(NamedTuple):
             gross = [key for key in gross if key not in rerun or is_gross(key, [rerun[key]])]
         return gross
 
-    def _differing(self, key: Key, cpu: Any, replay: Replay) -> Any:
+    def _differing(
+        self, keys: Iterable[Key], cpu: Mapping[Key, Any], replay: Replay
+    ) -> Iterator[tuple[Key, Any]]:
+        """One at a time, since together they are as large as the model and its optimizer."""
+        return ((key, gpu) for key in keys if (gpu := self._other_value(key, cpu[key], replay)) is not None)
+
+    def _other_value(self, key: Key, cpu: Any, replay: Replay) -> Any:
         """The GPU's value of that result, if it is not the CPU's."""
         kind, place = key
         if kind == "output" and self.used is not None and place not in self.used:
