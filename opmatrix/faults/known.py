@@ -7,6 +7,7 @@ import functools
 
 from opmatrix.faults.arithmetic import OF_ARITHMETIC_KERNELS
 from opmatrix.faults.arrays import OF_ARRAY_KERNELS
+from opmatrix.faults.assertions import OF_ASSERTIONS
 from opmatrix.faults.graph_pass import OF_THE_GRAPH_PASS
 from opmatrix.faults.optimizers import OF_OPTIMIZER_KERNELS
 from opmatrix.faults.randomness import OF_RANDOM_KERNELS
@@ -25,6 +26,7 @@ _GROUPS = (
     OF_OPTIMIZER_KERNELS,
     OF_VARIABLE_KERNELS,
     OF_ARRAY_KERNELS,
+    OF_ASSERTIONS,
 )
 FAULTS = tuple(
     sorted((fault for group in _GROUPS for fault in group), key=lambda fault: fault.severity != "silent")

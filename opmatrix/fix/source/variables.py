@@ -129,7 +129,8 @@ def _write_back(handle: Any, before: Any, after: Any, rows: Any) -> list[Any]:
             change = tf.where(is_kept, zero, change)
             # Adding what rounding took from the change gives exactly the CPU's value.
             rest = tf.where(is_kept, zero, after - (before + change))
-            can_be_added = tf.reduce_all(tf.math.is_finite(change))
+            # Some releases abort when they add to an empty variable.
+            can_be_added = tf.reduce_all(tf.math.is_finite(change)) & (tf.size(change) > 0)
     if not dtype.is_floating:
         return [add(change)]
     return _either(can_be_added, lambda: [add(change), add(rest)], assign)

@@ -77,7 +77,7 @@ def convolution(call: Call) -> None:
     moves = window(call, layout, dilates=not is_depthwise, pads=True, is_square=is_depthwise)
     batch, inputs, outputs = (call.size(name, size, 5) for size, name in enumerate(("batch", "in", "out"), 2))
     # The CPU's own kernel leaves this gradient unwritten for an empty batch.
-    batch = max(batch, is_depthwise and call.name.endswith("Filter"))
+    batch = max(batch, 1) if is_depthwise and call.name.endswith("Filter") else batch
     groups = 1 if is_depthwise else call.pick("groups", (1, 1, 1, 2, 3))
     x, weights = [batch, *moves.image, inputs * groups], [*moves.sizes, inputs, outputs * groups]
     y = layout.image([batch, *moves.result, outputs * (inputs if is_depthwise else groups)])
