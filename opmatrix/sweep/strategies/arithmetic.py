@@ -67,7 +67,9 @@ def broadcasting_select(call: Call) -> None:
 @calls_of("BiasAdd BiasAddV1 BiasAddGrad")
 def bias(call: Call) -> None:
     x = call.values(call.shape("x", least_rank=2))
-    layout = "NHWC" if call.name == "BiasAddV1" else call.pick("data_format", ("NHWC", "NCHW"))
+    # The CPU of TensorFlow 2.5 leaves the sixth axis out of a channels-first gradient.
+    is_channels_last = call.name == "BiasAddV1" or len(x.shape) > 5
+    layout = "NHWC" if is_channels_last else call.pick("data_format", ("NHWC", "NCHW"))
     call.op(x, call.values([x.shape[-1 if layout == "NHWC" else 1]]), data_format=layout)
 
 
