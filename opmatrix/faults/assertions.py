@@ -34,6 +34,7 @@ _OTHERS = (
     "Snapshot",
     "MaxPoolGrad",
     "SoftmaxCrossEntropyWithLogits",
+    "TopKV2",
 )
 
 
@@ -46,8 +47,8 @@ OF_ASSERTIONS = (
     Fault(
         id="empty-tensor-aborts",
         title="An empty tensor aborts the process",
-        trigger="LeakyRelu, the gradient of tanh or of max pooling, an L2 loss, a cross-entropy or the "
-        "update of a variable gets a tensor without elements.",
+        trigger="LeakyRelu, the gradient of tanh or of max pooling, top k, an L2 loss, a cross-entropy "
+        "or the update of a variable gets a tensor without elements.",
         cause="These kernels do not return early, and the function that hands a tensor to MPSGraph asserts "
         "that it has elements.",
         kernels=(*_OTHERS, *_UPDATES, *_CONVOLUTIONS),
@@ -56,6 +57,6 @@ OF_ASSERTIONS = (
         message="(tensor.NumElements() > 0)",
         program='result = list(tf.nn.leaky_relu(np.zeros([0, 3], "float32")).shape)',
         right=[0, 3],
-        mend_note="Updating an empty variable of integers still aborts.",
+        mend_note="An empty tf.parallel_stack and the update of an empty variable of integers still abort.",
     ),
 )
