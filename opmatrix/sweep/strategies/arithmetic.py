@@ -67,10 +67,13 @@ def broadcasting_select(call: Call) -> None:
 @calls_of("BiasAdd BiasAddV1 BiasAddGrad")
 def bias(call: Call) -> None:
     x = call.values(call.shape("x", least_rank=2))
-    # The CPU of TensorFlow 2.5 leaves the sixth axis out of a channels-first gradient.
-    is_channels_last = call.name == "BiasAddV1" or len(x.shape) > 5
-    layout = "NHWC" if is_channels_last else call.pick("data_format", ("NHWC", "NCHW"))
-    call.op(x, call.values([x.shape[-1 if layout == "NHWC" else 1]]), data_format=layout)
+    layout = "NHWC" if call.name == "BiasAddV1" else call.pick("data_format", ("NHWC", "NCHW"))
+    bias = call.values([x.shape[-1 if layout == "NHWC" else 1]])
+    # The CPU's kernel of TensorFlow 2.5 gets several shapes of this gradient wrong.
+    if call.name == "BiasAddGrad" and layout == "NCHW" and call.for_the_cpu():
+        call.returns(f"tf.reduce_sum({call.let('out_backprop', x)}, {[0, *range(2, len(x.shape))]})")
+    else:
+        call.op(x, bias, data_format=layout)
 
 
 @calls_of("Max Mean Min Prod Sum")
