@@ -118,7 +118,7 @@ def test_a_script_shows_what_is_wrong(simulation):
 
 @pytest.mark.exhaustive
 def test_a_script_for_tf_keras_chooses_that_keras(simulation):
-    case = Case("optimizers/Adam", "legacy-amsgrad", "float32", "graph")
+    case = Case("optimizers/Adam", "legacy-amsgrad", "float64", "graph")
     script = catalogue("1.2.0-tf-keras")[case.probe][0].snippet(case)
     assert script.index('os.environ["TF_USE_LEGACY_KERAS"] = "1"') < script.index("import tensorflow")
     assert "ResourceApplyAdamWithAmsgrad" in endings("1.2.0-tf-keras", [case])[case]

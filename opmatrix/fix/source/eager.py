@@ -18,7 +18,7 @@ _op_library: Any = _Module("tensorflow.python.framework.op_def_library")
 
 _MOST_EAGER_CALLS = 10000
 _RESOURCE = 20  # TensorFlow's number for that dtype.
-_PLAIN_TYPES = {bool, int, float, str, bytes, type(None)}
+_PLAIN_TYPES = {bool, int, float, bytes, type(None)}
 _NOT_EXAMINED = object()
 
 # For each kind of call: the inputs whose values its predicates read, and its remedy for those values.
@@ -43,7 +43,10 @@ def _outline(values: Sequence[Any]) -> tuple[Any, ...]:
     parts: list[Any] = []
     for value in values:
         kind = type(value)
-        if kind.__name__ == "EagerTensor":
+        # Half of the arguments are the names of attributes.
+        if kind is str:
+            parts.append(value)
+        elif kind.__name__ == "EagerTensor":
             dtype = value._datatype_enum()
             parts.append(value._id if dtype == _RESOURCE else (dtype, value._shape_tuple()))
         elif kind in _PLAIN_TYPES or kind.__name__ == "DType":
