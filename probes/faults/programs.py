@@ -14,11 +14,11 @@ import numpy as np
 import tensorflow as tf
 
 
-def reference():
+def reference(dtype):
     return (lambda: np.array({right!r}, "float32")), []
 
 
-def build():
+def build(dtype):
     def program():
 {steps}
         return np.array(result, "float32")

@@ -3,6 +3,7 @@
 import functools
 import json
 import random
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -33,6 +34,9 @@ for script in json.load(sys.stdin):
 """
 # A script cannot tell these from a pass, or not within its one call.
 BEYOND_A_SCRIPT = (Reason.UNSOUND, Reason.MEMORY, Reason.TIMEOUT)
+TENSORFLOWS_ERRORS = [
+    f"{kind}Error" for kind in ("InvalidArgument", "NotFound", "Internal", "Unimplemented", "Unknown")
+]
 
 
 @functools.cache
@@ -76,12 +80,22 @@ def stored_verdicts(stack_id):
     return list(chosen.values())
 
 
+def ends_like(outcome, printed):
+    """A script that fails by a mistake of its own reproduces nothing."""
+    if outcome.ran or AGREES in printed:
+        return outcome.ran and AGREES in printed
+    raised = re.findall(r"^(\w+(?:Error|Exception)): ", printed, re.MULTILINE)[:1]
+    if outcome.reason == Reason.WRONG_RESULT:
+        return raised == ["AssertionError"]
+    return all(name in TENSORFLOWS_ERRORS or name in outcome.message for name in raised)
+
+
 def contradictions(stack_id, results):
     printed = endings(stack_id, [result.case for result in results])
     return {
         result.case: printed[result.case][-300:]
         for result in results
-        if (AGREES in printed[result.case]) != result.outcome.ran
+        if not ends_like(result.outcome, printed[result.case])
     }
 
 
@@ -108,6 +122,8 @@ def test_a_script_shows_what_is_wrong(simulation):
         Case("layers/GRU", "default", "float32", "eager"): "AssertionError: The GPU gave",
         Case("layers/Dense", "default", "float32", "graph"): "AssertionError: The GPU gave",
         Case("layers/Dense", "default", "float32", "eager"): AGREES,
+        Case("workloads/fault-lstm-ignores-input-bias", "default", "float32", "eager"): "The GPU gave",
+        Case("workloads/fault-gru-swaps-biases", "default", "float32", "eager"): AGREES,
         Case("augmentation/random_brightness", "default", "float32", "graph"): "successive calls",
         Case("ops/ResourceApplyAdamWithAmsgrad", "default", "float64", "graph"): "Cannot assign a device",
         Case("layers/GlobalAveragePooling2D", "mixed-precision", "float16", "graph"): "compiler for platform",

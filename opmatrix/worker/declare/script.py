@@ -43,7 +43,8 @@ def write_script(probe_id: str, variant: Variant, module: str) -> str | None:
         if is_own(module):
             return None
         excerpt.add_source(source, variant.build.__module__)
-        return _script(excerpt, variant, ["build", "build"], "dtype=DTYPE")
+        reference = "reference" if "def reference(" in source else "build"
+        return _script(excerpt, variant, ["build", reference], "dtype=DTYPE")
     functions = [variant.build, variant.reference or variant.build]
     arguments = _arguments(probe_id, variant, module, excerpt)
     if arguments is None or not all(map(is_top_level, functions)):
