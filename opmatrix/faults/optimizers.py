@@ -58,6 +58,26 @@ OF_OPTIMIZER_KERNELS = (
         mend=Mending.REPLACED,
     ),
     Fault(
+        id="keras-momentum-uses-freed-object",
+        title="SGD with momentum uses an object that was freed",
+        trigger="The SGD of Keras 2 has momentum.",
+        cause="The kernel leaves the object that holds its computation to an autorelease pool, and uses it "
+        "after the pool is emptied.",
+        kernels=("ResourceApplyKerasMomentum",),
+        reason="unsound",
+        message="after its last release",
+        certain=False,
+        program="""
+            weight, speed = tf.Variable([0.0]), tf.Variable([1.0])
+            tf.raw_ops.ResourceApplyKerasMomentum(
+                var=weight.handle, accum=speed.handle, lr=1.0, grad=[2.0], momentum=0.5
+            )
+            result = weight.numpy()
+        """,
+        right=[-1.5],
+        mend=Mending.REPLACED,
+    ),
+    Fault(
         id="momentum-releases-twice",
         title="The Momentum op releases an object twice",
         trigger="tf.compat.v1.train.MomentumOptimizer takes a step. Keras uses another op.",

@@ -188,6 +188,7 @@ _REPLACEMENTS = {
     "scatter-misreads-indices": _with_a_vector_of_indices,
     "cross-entropy-does-not-broadcast": _with_broadcast_logits,
     "nesterov-momentum-mixes-graphs": _momentum_by_plain_ops,
+    "keras-momentum-uses-freed-object": _momentum_by_plain_ops,
     "momentum-releases-twice": _momentum_by_plain_ops,
     "half-uniform-reaches-one": _rounded_down_from_float32,
     "split-reuses-last-size": _split_by_slices,
