@@ -438,8 +438,8 @@ def test_diff_starts_with_what_decides_an_upgrade(run_on):
 
 def test_diff_calls_a_fault_gained_only_if_the_other_release_was_shown_to_lack_it(monkeypatch):
     fault = all_faults()[0]
-    monkeypatch.setattr(type(fault), "releases", ("0.8.0",))
-    monkeypatch.setattr(type(fault), "unaffected", ("0.6.0",))
+    monkeypatch.setitem(vars(fault), "releases", ("0.8.0",))
+    monkeypatch.setitem(vars(fault), "unaffected", ("0.6.0",))
     monkeypatch.setattr("opmatrix.answers.diff.all_faults", lambda: [fault])
     clean, untested, faulty = map(default_stack, ("0.6.0", "0.7.0", "0.8.0"))
     nothing = Histories()

@@ -26,7 +26,7 @@ def test_the_records_and_the_replacements_name_the_same_faults():
         ("1.2.0", 10),
         *(
             pytest.param(stack, 60, marks=exhaustive)
-            for stack in ("0.3.0", "0.5.0", "1.1.0", newest_stack().id)
+            for stack in ("0.3.0", "0.4.0", "0.5.0", "1.1.0", newest_stack().id)
         ),
     ],
 )

@@ -84,11 +84,11 @@ def _around_the_kernel(node: Any, inputs: list[Any], swaps: bool) -> list[Any]:
     return outputs
 
 
-def _as_in_training(node: Any, inputs: list[Any]) -> list[Any]:
+def _as_in_training(node: Any, inputs: list[Any], **others: Any) -> list[Any]:
     """The kernel aborts outside training. Without dropout, that mode gives the same results."""
     value, is_training = tf.compat.v1.AttrValue, _plain_attributes(node).get("is_training", True)
     changed = {} if is_training else {"is_training": value(b=True), "dropout": value(f=0)}
-    return list(_add_op(node, inputs, **changed).outputs)
+    return list(_add_op(node, inputs, **changed, **others).outputs)
 
 
 def _joined(*tensors: Any) -> Any:
@@ -134,14 +134,20 @@ def _gru(node: Any, inputs: list[Any]) -> list[Any]:
         tf.concat([of_state, tf.zeros([3, 1, units + 1], dtype)], 1),
         tf.zeros([6 * (units + 1)], dtype),
     )
+    # With the batch first, release 0.4.0 uses a private call of Metal, and its gradient comes out wrong.
+    layout = {"time_major": tf.compat.v1.AttrValue(b=True)} if _time_axis(node) else {}
+
+    def turned(tensor: Any) -> Any:
+        return tf.transpose(tensor, [1, 0, 2]) if layout else tensor
+
     for place, argument in enumerate(definition.input_arg):
         if argument.name in _GRU_ACTIVATIONS:
             column = tf.concat([tf.shape(inputs[place])[:2], [1]], 0)
             fill = tf.constant(0 if argument.name.endswith("backprop") else 1, dtype)
-            inputs[place] = tf.concat([inputs[place], tf.fill(column, fill)], 2)
+            inputs[place] = turned(tf.concat([inputs[place], tf.fill(column, fill)], 2))
     outputs = [
-        output[:, :, :-1] if argument.name in _GRU_ACTIVATIONS else output
-        for argument, output in zip(definition.output_arg, _as_in_training(node, inputs))
+        turned(output[:, :, :-1]) if argument.name in _GRU_ACTIVATIONS else output
+        for argument, output in zip(definition.output_arg, _as_in_training(node, inputs, **layout))
     ]
     if "Backprop" in node.op:
         of_input, of_state = (
