@@ -54,7 +54,6 @@ OF_ASSERTIONS = (
         kernels=(*_OTHERS, *_UPDATES, *_CONVOLUTIONS),
         when=_gets_nothing,
         reason="crash",
-        message="(tensor.NumElements() > 0)",
         program='result = list(tf.nn.leaky_relu(np.zeros([0, 3], "float32")).shape)',
         right=[0, 3],
         mend_note="An empty tf.parallel_stack and the update of an empty variable of integers still abort.",

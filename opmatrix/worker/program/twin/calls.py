@@ -41,7 +41,7 @@ _INPUTS_OF_A_SIGNATURE = 8
 _FEWEST_RANDOM_BYTES = 8
 _MOST_DRAWS = 10_000
 _REPEATS = "The GPU gave the same random numbers at two calls."
-_OUT_OF_BOUNDS = "The GPU gave random integers outside their bounds."
+_OUT_OF_BOUNDS = "The GPU gave random numbers outside their bounds."
 _UNEXPLAINED = "its results differ from the CPU's by more than rounding, although each op agrees by itself"
 
 Call = Callable[[str], Any]

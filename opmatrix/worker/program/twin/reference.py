@@ -17,6 +17,7 @@ NARROW = (tf.float16, tf.bfloat16)
 _CHANNELS_LAST = {b"NCHW": b"NHWC", b"NCDHW": b"NDHWC"}
 _IMAGE_OP = re.compile(r"Conv[23]D|DepthwiseConv|MaxPool|AvgPool|DepthToSpace|SpaceToDepth")
 _FOR_EACH_AXIS = ("strides", "ksize", "dilations", "input_sizes", "orig_input_shape")
+_UNIFORM_FRACTIONS = ("RandomUniform", "StatelessRandomUniform", "StatelessRandomUniformV2")
 
 
 def on_cpu(operation: Operation, inputs: Sequence[Any]) -> list[Any]:
@@ -62,7 +63,10 @@ def specified_outputs(operation: Operation) -> list[int]:
 
 
 def leaves_its_bounds(operation: Operation, inputs: Sequence[Any], outputs: Sequence[Any]) -> bool:
-    """Random integers differ from device to device, but must lie between the bounds that were given."""
+    """Uniform random numbers differ from device to device, but must lie between their bounds."""
+    if operation.op in _UNIFORM_FRACTIONS and outputs and outputs[0] is not None:
+        fractions = array_of(copied_to_cpu(outputs[0]))
+        return bool(((fractions < 0) | (fractions >= 1)).any())
     given = {name: tensor for (name, _), tensor in zip(operation.inputs, inputs)}
     tensors = [given.get("minval"), given.get("maxval"), *outputs[:1]]
     if "UniformInt" not in operation.op or any(tensor is None for tensor in tensors):
