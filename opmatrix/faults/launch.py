@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -103,7 +104,9 @@ def _known(fact: Any) -> Any:
     return fact
 
 
+@functools.lru_cache(maxsize=4096)
 def _from_text(text: str) -> Any:
+    """A list is shared between callers, so it must not be changed."""
     if text.startswith("["):
         return [_from_text(item.strip()) for item in text[1:-1].split(",") if item]
     for number in (int, float):
