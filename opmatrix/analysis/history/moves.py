@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
@@ -125,7 +125,7 @@ class Histories:
         return sorted(set().union(*groups), key=by_use)
 
     def moves(self, before: str, after: str) -> dict[str, list[Move]]:
-        return by_heading(move for thread in self._threads for move in thread.moves(before, after))
+        return by_heading([(move, one.cases) for one in self._threads if (move := one.move(before, after))])
 
 
 class _Thread:
@@ -144,13 +144,13 @@ class _Thread:
         }
         self._known: dict[object, Move | None] = {}
 
-    def moves(self, before: str, after: str) -> Iterator[tuple[Move, list[Case]]]:
-        spans = self._spans.get(before), self._spans.get(after)
-        if spans[0] and spans[1] and spans[0] != spans[1]:
-            if spans not in self._known:
-                self._known[spans] = self._move(before, after)
-            if move := self._known[spans]:
-                yield move, self.cases
+    def move(self, before: str, after: str) -> Move | None:
+        old, new = spans = self._spans.get(before), self._spans.get(after)
+        if not old or not new or old == new:
+            return None
+        if spans not in self._known:
+            self._known[spans] = self._move(before, after)
+        return self._known[spans]
 
     def _move(self, before: str, after: str) -> Move | None:
         move = move_between(self._timeline[before].result, self._timeline[after].result)
