@@ -44,8 +44,10 @@ def test_a_keras_function_is_not_the_raw_op_of_its_name(shipped, function):
 
 def test_a_reported_limit_marks_the_case_that_meets_it_and_leaves_its_verdict():
     rows = api.verdicts("ops/TopKV2", stacks="0.5.0", dtype="float32", status="pass")
-    assert {(row.variant, row.verdict, row.marks) for row in rows if "sweep-" not in row.variant} == {
+    # A generated call is named "sweep-" and a hash.
+    assert {(row.variant.partition("-")[0], row.verdict, row.marks) for row in rows} == {
         ("default", "right", ()),
+        ("sweep", "right", ()),
         ("k20", "right", ("top-k-zeros",)),
     }
 
