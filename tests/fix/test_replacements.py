@@ -26,7 +26,7 @@ def test_the_records_and_the_replacements_name_the_same_faults():
         ("1.2.0", 10),
         *(
             pytest.param(stack, 60, marks=exhaustive)
-            for stack in ("0.3.0", "0.4.0", "0.5.0", "1.1.0", newest_stack().id)
+            for stack in ("0.3.0", "0.5.0", "1.1.0", newest_stack().id)
         ),
     ],
 )
@@ -35,6 +35,14 @@ def test_drawn_calls_give_the_cpus_values(with_metalfix, stack, calls):
     report = json.loads(done.stdout.splitlines()[-1])
     assert {name: found["failures"] for name, found in report.items() if found["failures"]} == {}
     assert {name for name, found in report.items() if not found["mends"]} <= {"pad"}
+
+
+@exhaustive
+def test_recurrent_calls_give_the_cpus_values_on_the_release_with_another_gru(with_metalfix):
+    """Only this family, since TensorFlow 2.8's own CPU refuses one of the calls of batch normalisation."""
+    done = with_metalfix("0.4.0", PROGRAMS / "generated.py", "60", "recurrent", as_on_a_mac=True)
+    report = json.loads(done.stdout.splitlines()[-1])["recurrent"]
+    assert report["failures"] == {} and report["mends"]
 
 
 @pytest.mark.parametrize(
