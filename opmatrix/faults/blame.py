@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from opmatrix.faults.known import FAULTS, by_kernel
 from opmatrix.faults.launch import Launch
 from opmatrix.faults.record import GRAPH_PASS, Fault
-from opmatrix.model import PLUGIN_REASONS, KernelTrace, Result, Status
+from opmatrix.model import PLUGIN_REASONS, KernelTrace, Outcome, Result, Status
 
 _BY_PROBE = {fault.probe: fault for fault in FAULTS}
 _ASSERTION = "Assertion failed: "
@@ -18,14 +19,32 @@ def faults_behind(result: Result) -> tuple[Fault, ...]:
     outcome = result.outcome
     if outcome.status != Status.FAIL or outcome.reason not in PLUGIN_REASONS:
         return ()
-    own = _BY_PROBE.get(result.case.probe)
+    return _faults_of(_Shared(outcome), result.case.probe, result.setting.metal)
+
+
+class _Shared:
+    """Stands for an outcome in a cache. Many cases share one, and its proof cannot be hashed."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+    def __hash__(self) -> int:
+        return id(self.outcome)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Shared) and other.outcome is self.outcome
+
+
+@lru_cache(maxsize=4096)
+def _faults_of(shared: _Shared, probe: str, metal: str) -> tuple[Fault, ...]:
+    outcome, own = shared.outcome, _BY_PROBE.get(probe)
     # An old release can abort in a fault's program before it gets to that fault.
     if own and (not outcome.proof or outcome.reason in (own.reason, *own.other_reasons)):
         # On a Mac there is no proof, and a program that isolates one fault needs none.
         launches = _launches(outcome.culprit, outcome.proof)
         if not outcome.proof or any(own.holds(launch) is not False for launch in launches):
             return (own,)
-    return _likeliest(outcome.culprit, outcome.reason, outcome.message, outcome.proof, result.setting.metal)
+    return _likeliest(outcome.culprit, outcome.reason, outcome.message, outcome.proof, metal)
 
 
 def fault_behind(

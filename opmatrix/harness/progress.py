@@ -15,6 +15,7 @@ _LINE_INTERVAL = 20.0
 # The usual speed counts for as much as this many seconds of the run, so it decides the first estimates.
 _TRUST_IN_USUAL_SPEED = 5.0
 # Families, stacks and the machine's load differ, so the speed of this many seconds ago counts half.
+# A longer run remembers longer, or a few slow probes in a row would decide its estimate.
 _HALF_LIFE = 60.0
 
 
@@ -24,12 +25,13 @@ class TimeLeft:
     def __init__(self, work: float, workers: int, now: float) -> None:
         self.work, self.done = work, 0.0
         self._recent_work, self._recent_time = _TRUST_IN_USUAL_SPEED * workers, _TRUST_IN_USUAL_SPEED
-        self._then = now
+        self._then, self._elapsed = now, 0.0
 
     def advance(self, work: float, now: float) -> None:
         # One hang, or a machine that slept, says little about the rest.
         took = min(now - self._then, _HALF_LIFE / 2 + 5 * work * self._recent_time / self._recent_work)
-        kept = 0.5 ** (took / _HALF_LIFE)
+        self._elapsed += took
+        kept = 0.5 ** (took / max(_HALF_LIFE, self._elapsed / 2))
         self._recent_work = self._recent_work * kept + work
         self._recent_time = self._recent_time * kept + took
         self.done, self._then = self.done + work, now

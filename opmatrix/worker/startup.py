@@ -22,11 +22,11 @@ def start_tensorflow() -> dict[str, Any]:
     """Import TensorFlow with placement logging on; return the facts that evidence is derived from."""
     # Placement is logged at INFO, and the level is read once.
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "0"
+    # Importing and tracing trigger many collections, and each full one would walk TensorFlow's own objects.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     import tensorflow as tf
 
-    # Tracing triggers many collections, and each full one would walk all of TensorFlow's own objects.
     gc.freeze()
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     tf.debugging.set_log_device_placement(True)
     gpus = tf.config.list_physical_devices("GPU")
     return {

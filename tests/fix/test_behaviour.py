@@ -2,8 +2,11 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+
+from opmatrix.fix.source.selftest import _what_happens_mended
 
 PROGRAMS = Path(__file__).parent / "programs"
 
@@ -125,3 +128,15 @@ def test_the_selftest_shows_a_fault_and_its_mend(with_metalfix):
     assert rows[2:] == [["optimizer-fusion-aborts", "aborts", "aborts", "right"]]
     assert "tensorflow-metal 1.2.0, TensorFlow 2.18.1" in done.stdout
     assert "This is not a Mac" in done.stdout
+
+
+def test_the_selftest_reruns_alone_what_is_not_right_beside_other_programs(metalfix_folder):
+    def outcomes(*programs):
+        faults = [SimpleNamespace(source=program) for program in programs]
+        return _what_happens_mended(str(metalfix_folder / "metalfix.py"), faults)
+
+    spoils, needs_a_clean_process = "import os; os.spoilt = 1", "import os; assert not hasattr(os, 'spoilt')"
+    assert outcomes(spoils, needs_a_clean_process, "assert False", "1 / 0", "print(end='x')") == [
+        "right", "right", "wrong values", "error", "right",
+    ]  # fmt: skip
+    assert outcomes("pass", "import os; os.abort()", "pass") == ["right", "aborts", "right"]

@@ -275,6 +275,13 @@ def test_the_time_left_is_right_within_a_factor_of_two_on_any_machine(slowness):
     assert min(ratios) > 0.5 and max(ratios) < 2
 
 
+def test_a_few_slow_probes_in_a_long_run_do_not_ruin_the_estimate():
+    left = TimeLeft(1200, workers=1, now=0)
+    for now in (*range(1, 541), *range(560, 700, 20)):
+        left.advance(1, now)
+    assert 650 < left.seconds < 1300
+
+
 def test_one_hang_does_not_ruin_the_estimate():
     left = TimeLeft(1000, workers=1, now=0)
     for now in (*range(1, 200), 500):

@@ -157,8 +157,10 @@ def _same_cause(ruling: Ruling, reason: str, culprit: str | None) -> bool:
 
 
 def _in_dtype(rulings: list[Ruling], dtype: str | None) -> list[Ruling]:
+    if dtype is None:
+        return rulings
     # An op such as RngReadAndSkip has no dtype of its own, so the case's counts too.
-    return [one for one in rulings if dtype in (None, one.result.outcome.culprit_dtype, one.case.dtype)]
+    return [one for one in rulings if dtype in (one.result.outcome.culprit_dtype, one.result.case.dtype)]
 
 
 def _plainest(failures: list[Ruling], stack: Stack | None) -> list[Ruling]:

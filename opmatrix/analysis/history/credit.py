@@ -27,20 +27,16 @@ class Credit(NamedTuple):
 def credit_between(timeline: Timeline, before: str, after: str) -> Credit:
     """From one case's ruling on each stack. The other stacks narrow down where and why it changed."""
     older, newer = (timeline[stack] for stack in sorted((before, after), key=release_order))
-    telling = [
-        one
-        for one in timeline.values()
-        if one.verdict in MERIT
-        and could_show(one.result, older.result)
-        and could_show(one.result, newer.result)
-    ]
+    telling = [one for one in timeline.values() if one.verdict in MERIT]
+    for failure in filter(fails_after_placement, (older.result, newer.result)):
+        telling = [one for one in telling if could_show(one.result, failure)]
     # A stack with another Keras than both is no step on the way from one to the other.
     generations = {keras_generation(end.result.setting) for end in (older, newer)}
+    first, final = release_order(older.stack), release_order(newer.stack)
     between = [
         one
         for one in telling
-        if release_order(older.stack) < release_order(one.stack) < release_order(newer.stack)
-        and keras_generation(one.result.setting) in generations
+        if first < release_order(one.stack) < final and keras_generation(one.result.setting) in generations
     ]
     steps = [older, *sorted(between, key=lambda one: release_order(one.stack)), newer]
     # The step that counts is the last one that leaves the older verdict for good.

@@ -58,8 +58,10 @@ def _standing(probe: str, found: Cell | None, newest: Cell | None) -> Standing:
     if found is None or newest is None:
         return Standing(probe, Verdict.NO_VERDICT, "no results", _COST_OF_ORDINARY_USE[Verdict.NO_VERDICT])
     # A stack gains nothing from not having been tried or compared in a case that fails on the newest.
-    tried = {ruling.case for ruling in found.rulings if ruling.verdict is not Verdict.NO_VERDICT}
-    exceptions = [*found.exceptions, *(one for one in newest.exceptions if one.case not in tried)]
+    exceptions = found.exceptions
+    if newest.failures:
+        tried = {ruling.case for ruling in found.rulings if ruling.verdict is not Verdict.NO_VERDICT}
+        exceptions += [one for one in newest.exceptions if one.case not in tried]
     worst = max((_COST_OF_AN_EXCEPTION[one.verdict] for one in exceptions), default=0)
     cost = _COST_OF_ORDINARY_USE.get(found.verdict, 0) + worst
     if found.verdict in UNCHECKED and newest.verdict in FAILING:
@@ -71,6 +73,8 @@ def _standing(probe: str, found: Cell | None, newest: Cell | None) -> Standing:
 def _still_wrong(found: Cell) -> Iterator[str]:
     if found.verdict in (Verdict.NOT_APPLICABLE, Verdict.NO_VERDICT):
         yield explain_cell(found)
+    if not found.failures:
+        return
     explained = faults_in(found.failures)
     for fault, failures in explained.items():
         yield f"{fault.title}. {_about_metalfix(failures)}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import platform
 import subprocess
@@ -15,6 +16,18 @@ from opmatrix.fix.source.journal import _PASS_SWITCH, _installed_version, _relea
 _SECONDS_FOR_A_PROGRAM = 180
 # More would only compete for the GPU and for memory.
 _MOST_AT_ONCE = 6
+# Starting TensorFlow takes far longer than a program, so this many mended ones share a process.
+_MENDED_TOGETHER = 16
+_RIGHT = "metalfix: right"
+_RUN_EACH = f"""
+import contextlib, sys
+for number, source in enumerate(sys.argv[1:]):
+    with contextlib.suppress(Exception):
+        exec(source, dict(__name__="__main__"))
+        print("\\n{_RIGHT}", number)
+"""
+# Collecting garbage among TensorFlow's own objects takes a third of so short a process.
+_NO_COLLECTIONS = "import atexit, gc; gc.disable(); atexit.register(gc.freeze)\n"
 _DESCRIBE_DEVICES = """
 import tensorflow as tf
 names = [tf.config.experimental.get_device_details(gpu) for gpu in tf.config.list_physical_devices("GPU")]
@@ -38,12 +51,24 @@ def _python(*arguments: str, is_mended: bool = False) -> subprocess.CompletedPro
 
 def _what_happens(file: str, fault: Fault, is_mended: bool) -> str:
     try:
-        done = _python(file, "-c", fault.source, is_mended=is_mended)
+        done = _python(file, "-c", _NO_COLLECTIONS + fault.source, is_mended=is_mended)
     except subprocess.TimeoutExpired:
         return "hangs"
     if done.returncode <= 0:
         return "aborts" if done.returncode else "right"
     return "wrong values" if "\nAssertionError" in done.stderr else "error"
+
+
+def _what_happens_mended(file: str, faults: list[Fault]) -> list[str]:
+    """A program that is not right beside the others runs again by itself, and that run counts."""
+    lines = []
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        done = _python(file, "-c", _RUN_EACH, *(fault.source for fault in faults), is_mended=True)
+        lines = [] if done.returncode else done.stdout.splitlines()
+    return [
+        "right" if f"{_RIGHT} {number}" in lines else _what_happens(file, fault, is_mended=True)
+        for number, fault in enumerate(faults)
+    ]
 
 
 def _expected(fault: Fault) -> str:
@@ -78,17 +103,24 @@ def _selftest(file: str, version: str, words: list[str]) -> int:
     row = f"| {{:{max(len(fault.id) for fault in faults)}}} | {{:12}} | {{:16}} | {{:13}} |".format
     print(row("fault", "expected", "without metalfix", "with metalfix"), row(*["---"] * 4), sep="\n")
     left = 0
+    groups = [faults[start : start + _MENDED_TOGETHER] for start in range(0, len(faults), _MENDED_TOGETHER)]
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_AT_ONCE)) as pool:
         runs = [
-            [pool.submit(_what_happens, file, fault, mends) for mends in (False, True)] for fault in faults
+            (
+                pool.submit(_what_happens_mended, file, group),
+                [pool.submit(_what_happens, file, fault, is_mended=False) for fault in group],
+            )
+            for group in groups
         ]
         try:
-            for fault, (plain, mended) in zip(faults, runs):
-                print(row(fault.id, _expected(fault), plain.result(), mended.result()), flush=True)
-                left += mended.result() != "right"
+            for group, (mended, plain) in zip(groups, runs):
+                for fault, unmended, outcome in zip(group, plain, mended.result()):
+                    print(row(fault.id, _expected(fault), unmended.result(), outcome), flush=True)
+                    left += outcome != "right"
         finally:
-            for run in (run for pair in runs for run in pair):
-                run.cancel()
+            for mended, plain in runs:
+                for run in (mended, *plain):
+                    run.cancel()
     print(f"\nWith metalfix, {len(faults) - left} of {len(faults)} programs give the right result.")
     print("The column `expected` is what emulation of this release found without metalfix.")
     return 1 if left else 0

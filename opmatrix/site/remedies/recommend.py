@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from itertools import product
 
+from opmatrix.analysis.cells import GENERATED
 from opmatrix.analysis.summary import Summary
 from opmatrix.answers.install import MACS, choice_of, install_choice, known_pythons, stacks_for
 from opmatrix.answers.pairs import OTHER_WAYS
@@ -28,8 +29,9 @@ class Standings:
     def add(self, record: Record) -> None:
         # `recommend` does not count what was only declared.
         summary = Summary(record.run) if record.declared else record.summary
-        variants = {case.variant for case in summary.timelines} - {"default"}
-        lines = {variant: self._line(summary, [variant]) for variant in sorted(variants)}
+        # Nobody types the hash that names a generated call.
+        variants = {case.variant for case in summary.timelines if not case.variant.startswith(GENERATED)}
+        lines = {variant: self._line(summary, [variant]) for variant in sorted(variants - {"default"})}
         self._probes[record.info.id] = {"": self._line(summary, ()), **lines}
 
     def _line(self, summary: Summary, variants: Collection[str]) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 from statistics import mode
 from urllib.parse import quote, unquote
@@ -18,6 +19,7 @@ from opmatrix.store.bundle.reader import (
     read_bundle,
     read_verified,
     sha256_of,
+    unpacked,
     verified_for,
 )
 from opmatrix.store.bundle.writer import believable, write_bundle
@@ -59,7 +61,7 @@ def history_of(folder: Path, stack: str) -> Results:
     path = bundle_of(folder, stack)
     if not path.exists():
         return Results()
-    return Results([temporary_database(read_bundle(path, read_verified(folder), own=True))])
+    return Results([temporary_database(read_bundle(path, read_verified(folder), partial(unpacked, path)))])
 
 
 def stacks_in(folder: Path) -> list[str]:

@@ -7,7 +7,7 @@ import hashlib
 import json
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -22,6 +22,7 @@ SUFFIX = ".jsonl.gz"
 VERIFIED = "verified.json"
 
 _ABOUT = ("agreeing_calls", "apis", "call", "excuse", "is_own", "ordinary_apis", "tests", "workarounds")
+_OUTCOMES, _SEEN = ',"outcomes":[', ',"seen":['
 _DECODER = json.JSONDecoder()
 _TIME = re.compile(r"(?:2\d{3}-\d\d-\d\dT\d\d:\d\d:\d\dZ)?", re.ASCII)
 
@@ -33,16 +34,28 @@ def bundles_in(folder: Path) -> list[Path]:
 
 def read_own_folder(folder: Path) -> Iterator[Section]:
     """The bundles of a folder that `opmatrix export --by-stack` keeps."""
-    verified = read_verified(folder)
-    return (section for path in bundles_in(folder) for section in read_bundle(path, verified, own=True))
+    from concurrent.futures import ThreadPoolExecutor
+
+    verified, paths = read_verified(folder), bundles_in(folder)
+    # zlib unpacks the next bundle on another core meanwhile.
+    with ThreadPoolExecutor(1) as pool:
+        coming = (pool.submit(unpacked, path) for path in paths)
+        following = next(coming, None)
+        for path in paths:
+            present, following = following, next(coming, None)
+            yield from read_bundle(path, verified, present and present.result)
 
 
-def read_bundle(path: Path, verified: Json, *, own: bool = False) -> Iterator[Section]:
-    """Every line is checked, unless the folder is our `own` and its `verified` names exactly these bytes."""
+def unpacked(path: Path) -> bytes:
+    return gzip.decompress(path.read_bytes())
+
+
+def read_bundle(path: Path, verified: Json, own: Callable[[], bytes] | None = None) -> Iterator[Section]:
+    """Every line is checked, unless `own` unpacks a bundle of ours whose very bytes `verified` names."""
     try:
         sightings = verified_for(path, verified)
         if own and sightings:
-            lines: Iterable[str] = gzip.decompress(path.read_bytes()).decode().split("\n")
+            lines: Iterable[str] = own().decode().split("\n")
         else:
             from opmatrix.store.bundle.checks import checked_lines
 
@@ -77,13 +90,14 @@ def _sections(path: Path, lines: Iterable[str]) -> Iterator[Section]:
 
 def _sheet(line: str, usual: str, texts: list[str]) -> Sheet:
     """Little of the line is parsed: its outcomes are stored as they stand, and most of the rest repeats."""
-    head, _, rest = line.partition(',"outcomes":[')
-    outcomes, _, rest = rest.partition(',"seen":[')
-    seen, _, rest = rest.partition('],"snippets":')
+    start = line.index(_OUTCOMES)
+    stop = line.index(_SEEN, start)
+    head, outcomes = line[:start], line[start + len(_OUTCOMES) - 1 : stop]
+    seen, _, rest = line[stop + len(_SEEN) :].partition('],"snippets":')
     snippets, end = _DECODER.raw_decode(rest)
     pieces = tuple([(variant, *map(texts.__getitem__, numbers)) for variant, numbers in snippets.items()])
     probe, part, probe_hash, about = _other_fields(head + rest[end:])
-    return Sheet(probe, part, probe_hash, _times(seen, usual), f"[{outcomes}", about, _scripts(pieces))
+    return Sheet(probe, part, probe_hash, _times(seen, usual), outcomes, about, _scripts(pieces))
 
 
 @lru_cache(maxsize=4096)

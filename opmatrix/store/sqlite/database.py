@@ -69,7 +69,9 @@ class _Entry(NamedTuple):
         if stored:
             sheet = sheet._replace(seen=_seen_again(sheet, stored, self.now))
         history = [*(other for other in stored if other.state != sheet.state), sheet]
-        rows.SheetWriter(self.connection).put(self.setting_id, self.setting, [history])
+        writer = rows.SheetWriter(self.connection)
+        writer.put(self.setting_id, self.setting, [history])
+        writer.finish()
 
 
 class Database:

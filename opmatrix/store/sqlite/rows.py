@@ -69,6 +69,7 @@ def merge(connection: Connection, sections: Iterable[Section]) -> int:
         writer.put(number, dated.setting, changed, replacing=bool(stored))
         # Another machine's result never stands in for a run on this one.
         _each(connection, "DELETE FROM done WHERE setting_id = ? AND probe = ?", overtaken)
+    writer.finish()
     return news
 
 
@@ -79,6 +80,7 @@ def index_again(connection: Connection) -> None:
     writer = SheetWriter(connection)
     for row in connection.execute(select(settings)).all():
         writer.put(row.id, setting_from_row(row).setting, _histories(connection, row.id))
+    writer.finish()
     drop_unused(connection)
 
 
@@ -94,7 +96,7 @@ def drop_unused(connection: Connection) -> None:
 
 
 class SheetWriter:
-    """Writes whole histories with their indexes, within one transaction."""
+    """Writes whole histories with their indexes, within one transaction. `finish` must follow."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -102,6 +104,8 @@ class SheetWriter:
         self._rows: dict[Table, list[tuple[Any, ...]]] = {
             table: [] for table in (*self._written, mentions, sheets)
         }
+        # For each probe, the highest rank of a setting that names it, and what that setting says about it.
+        self._named: dict[str, tuple[str, str]] = {}
 
     def put(
         self, setting_id: int, setting: Setting, batch: Sequence[list[Sheet]], *, replacing: bool = True
@@ -115,28 +119,32 @@ class SheetWriter:
         rank = index.name_rank(setting)
         for history in batch:
             self._add(setting_id, setting, history)
-        _each(self._connection, _PUT_NAMES, [_names(history, rank) for history in batch])
+            self._name(history, rank)
         for table, pending in self._rows.items():
             places = ", ".join("?" * len(table.c))
             _each(self._connection, f"INSERT OR IGNORE INTO {table.name} VALUES ({places})", pending)
             pending.clear()
 
+    def finish(self) -> None:
+        named = [(probe, rank, *_apis(about)) for probe, (rank, about) in self._named.items()]
+        _each(self._connection, _PUT_NAMES, named)
+
     def _add(self, setting_id: int, setting: Setting, history: list[Sheet]) -> None:
-        newest, shared = latest(history), self._shared
-        self._rows[sheets] += [
-            (
-                setting_id,
-                sheet.probe,
-                sheet.part,
-                sheet.hash,
-                shared(sightings, _times(sheet.seen)),
-                shared(outcomes, sheet.outcomes),
-                shared(snippets, sheet.scripts),
-                sheet.about,
-                shared(outcomes, index.current_outcomes(history, setting)) if sheet is newest else None,
-            )
-            for sheet in history
-        ]
+        newest, shared, rows = latest(history), self._shared, self._rows[sheets]
+        for sheet in history:
+            probe, part, probe_hash, seen, found, about, scripts = sheet
+            ids = shared(sightings, _times(seen)), shared(outcomes, found), shared(snippets, scripts)
+            current_id = None
+            if sheet is newest:
+                current = index.current_outcomes(history, setting)
+                current_id = ids[1] if current is found else shared(outcomes, current)
+            rows.append((setting_id, probe, part, probe_hash, *ids, about, current_id))
+
+    def _name(self, history: list[Sheet], rank: str) -> None:
+        """A probe that is gone keeps its last names, and a sweep's sheets give none."""
+        best = self._named.setdefault(history[0].probe, ("", "{}"))
+        if rank >= best[0] and (named := [sheet for sheet in history if sheet.hash and not sheet.part]):
+            self._named[history[0].probe] = rank, latest(named).about
 
     def _shared(self, table: Table, content: str | bytes) -> int:
         number = content_id(content)
@@ -158,15 +166,6 @@ def _histories(connection: Connection, setting_id: int) -> list[list[Sheet]]:
     return histories(map(sheet_from_row, connection.exec_driver_sql(SHEETS, (setting_id,))))
 
 
-def _names(history: list[Sheet], rank: str) -> tuple[str, ...]:
-    """A probe that is gone keeps its last names, and a sweep's sheets give none."""
-    named = [sheet for sheet in history if sheet.hash and not sheet.part]
-    return (
-        (history[0].probe, rank, *_apis(latest(named).about)) if named else (history[0].probe, "", "[]", "[]")
-    )
-
-
-@lru_cache(maxsize=4096)
 def _apis(about: str) -> tuple[str, str]:
     facts = json.loads(about)
     return canonical(facts.get("apis", [])), canonical(facts.get("ordinary_apis", []))
