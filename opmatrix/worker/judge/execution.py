@@ -73,7 +73,9 @@ class Instance:
 def only_the_cpu() -> Iterator[None]:
     """Keras 3 gives LSTM and GRU the GPU's kernel whenever it sees a GPU, whatever the device scope."""
     listed = tf.config.list_logical_devices
-    tf.config.list_logical_devices = lambda kind=None: [] if kind == "GPU" else listed(kind)
+    tf.config.list_logical_devices = lambda device_type=None: (
+        [] if device_type == "GPU" else listed(device_type)
+    )
     try:
         with tf.device("CPU:0"):
             yield
