@@ -36,7 +36,7 @@ class Ratio(NamedTuple):
         figures = f"{self.numerator:.4g} / {self.denominator:.4g} {self.unit}"
         target = f"{'at least' if self.at_least else 'at most'} {self.target:g}"
         verdict = "holds" if self.holds else "MISSED"
-        return f"{self.name:<44}{figures:<24}{self.numerator / self.denominator:<9.3g}{target:<15}{verdict}"
+        return f"{self.name:<52}{figures:<24}{self.numerator / self.denominator:<9.3g}{target:<15}{verdict}"
 
 
 def timed(command: Sequence[str | Path], variables: Mapping[str, str] | None = None) -> Cost:

@@ -95,3 +95,9 @@ def test_the_rules_do_not_explain_a_false_verdict(shipped, op, false_outcome):
     case = (f"ops/{op}", "default", "float32", "graph")
     true = next(result for result in shipped[1][NEWEST.id] if result.case == case)
     assert [why for _, why in audit([true, replace(true, outcome=false_outcome)])] == ["agrees", None]
+
+
+def test_the_cpu_reference_serves_a_keras_function_that_asks_for_gpus_by_keyword():
+    with open_results() as results:
+        found = results.current(["functions/keras.ops.argmin"], stacks=["1.2.0"])
+    assert {result.outcome.status for result in found} == {"pass"}
