@@ -119,7 +119,8 @@ def _selftest(file: str, version: str, words: list[str]) -> int:
                     left += outcome != "right"
         finally:
             for mended, plain in runs:
-                for run in (mended, *plain):
+                mended.cancel()
+                for run in plain:
                     run.cancel()
     print(f"\nWith metalfix, {len(faults) - left} of {len(faults)} programs give the right result.")
     print("The column `expected` is what emulation of this release found without metalfix.")

@@ -43,7 +43,7 @@ def read_own_folder(folder: Path) -> Iterator[Section]:
         following = next(coming, None)
         for path in paths:
             present, following = following, next(coming, None)
-            yield from read_bundle(path, verified, present and present.result)
+            yield from read_bundle(path, verified, present.result if present else None)
 
 
 def unpacked(path: Path) -> bytes:
