@@ -33,11 +33,15 @@ def write_site(out: Path, files: Iterable[File]) -> None:
     """
     if any(os.path.lexists(part) and not part.is_dir() for part in (out, *out.parents)):
         raise InputError(f"{out} is not a folder")
-    job = pickle.dumps((out, dict(files)))
+    job = out, dict(files)
     command = [sys.executable, "-c", _WRITER, *map(str, sys.path)]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as writer:
-        refusal, _ = writer.communicate(job)
+        assert writer.stdin
+        # Sent piece by piece, so that this process holds no second copy of the site.
+        with contextlib.suppress(BrokenPipeError):
+            pickle.dump(job, writer.stdin)
+        refusal, _ = writer.communicate(b"")
     if refusal:
         raise pickle.loads(refusal)
     if writer.returncode:
