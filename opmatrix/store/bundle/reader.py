@@ -37,9 +37,14 @@ def read_own_folder(folder: Path) -> Iterator[Section]:
     from concurrent.futures import ThreadPoolExecutor
 
     verified, paths = read_verified(folder), bundles_in(folder)
+
+    def unpacked_if_verified(path: Path) -> bytes:
+        """Any other bundle is read line by line, within the limits of size."""
+        return unpacked(path) if verified_for(path, verified) else b""
+
     # zlib unpacks the next bundle on another core meanwhile.
     with ThreadPoolExecutor(1) as pool:
-        coming = (pool.submit(unpacked, path) for path in paths)
+        coming = (pool.submit(unpacked_if_verified, path) for path in paths)
         following = next(coming, None)
         for path in paths:
             present, following = following, next(coming, None)
