@@ -96,6 +96,12 @@ def test_amsgrad_means_that_variant_of_adam(shipped):
     assert (standings["0.5.1"].verdict, standings[NEW].verdict) == ("stops", "right")
 
 
+def test_a_generated_call_is_no_variant_to_choose_versions_by(shipped):
+    variants = {result.case.variant for result in shipped.current(["ops/MaxPool"], [NEW])}
+    generated = min(variant for variant in variants if variant.startswith("sweep-"))
+    assert recommend([f"MaxPool('{generated}')"], shipped) == recommend(["MaxPool"], shipped)
+
+
 def test_the_command_prints_one_install_line_what_is_wrong_and_the_runner_up():
     done = opmatrix("LSTM", "Adam", "--python", "3.10")
     assert (done.returncode, done.stdout.count("pip install")) == (0, 1)

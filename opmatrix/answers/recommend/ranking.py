@@ -15,7 +15,7 @@ from opmatrix.answers.install import (
     stacks_for,
 )
 from opmatrix.answers.pairs import OTHER_WAYS
-from opmatrix.answers.recommend.standing import Standing, standings
+from opmatrix.answers.recommend.standing import Standing, nameable_variants, standings
 from opmatrix.answers.recommend.uses import read_uses
 from opmatrix.stacks.catalog import Stack
 from opmatrix.store.results import Results
@@ -65,8 +65,7 @@ def recommend(
     rows: list[dict[str, Standing]] = []
     for probe, words in uses.probes.items():
         summary = summaries.get(probe) or Summary([])
-        variants = words.intersection(ruling.case.variant for ruling in summary.rulings)
-        named = [[variant] for variant in sorted(variants)]
+        named = [[variant] for variant in sorted(words & nameable_variants(summary))]
         rows += (standings(probe, summary, ids, some) for some in named or [[]])
     candidates = []
     for stack in stacks[::-1]:

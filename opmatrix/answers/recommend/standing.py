@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from opmatrix.analysis.cells import Cell, cell
+from opmatrix.analysis.cells import GENERATED, Cell, cell
 from opmatrix.analysis.rule import FAILING, UNCHECKED, WORKING, Ruling, Verdict
 from opmatrix.analysis.summary import Summary, faults_in
 from opmatrix.analysis.wording import describe_cell, explain_cell, name_cases
@@ -37,6 +37,12 @@ class Standing:
     still_wrong: tuple[str, ...] = ()
     # Whether every case ran, by itself or with metalfix.
     works_with_metalfix: bool = False
+
+
+def nameable_variants(summary: Summary) -> set[str]:
+    """Those that a user can ask for. A generated call is named by a hash, and says nothing of a program."""
+    variants = {case.variant for case in summary.timelines}
+    return {variant for variant in variants - {"default"} if not variant.startswith(GENERATED)}
 
 
 def standings(

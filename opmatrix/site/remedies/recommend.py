@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection
 from itertools import product
 
-from opmatrix.analysis.cells import GENERATED
 from opmatrix.analysis.summary import Summary
 from opmatrix.answers.install import MACS, choice_of, install_choice, known_pythons, stacks_for
 from opmatrix.answers.pairs import OTHER_WAYS
 from opmatrix.answers.recommend.ranking import PROBABILITY, suits
-from opmatrix.answers.recommend.standing import standings
+from opmatrix.answers.recommend.standing import nameable_variants, standings
 from opmatrix.site.matrix.badges import STYLES
 from opmatrix.site.matrix.views import Numbering
 from opmatrix.site.survey.reading import Record
@@ -29,9 +28,7 @@ class Standings:
     def add(self, record: Record) -> None:
         # `recommend` does not count what was only declared.
         summary = Summary(record.run) if record.declared else record.summary
-        # Nobody types the hash that names a generated call.
-        variants = {case.variant for case in summary.timelines if not case.variant.startswith(GENERATED)}
-        lines = {variant: self._line(summary, [variant]) for variant in sorted(variants - {"default"})}
+        lines = {variant: self._line(summary, [variant]) for variant in sorted(nameable_variants(summary))}
         self._probes[record.info.id] = {"": self._line(summary, ()), **lines}
 
     def _line(self, summary: Summary, variants: Collection[str]) -> int:
