@@ -69,9 +69,8 @@ class _Entry(NamedTuple):
         if stored:
             sheet = sheet._replace(seen=_seen_again(sheet, stored, self.now))
         history = [*(other for other in stored if other.state != sheet.state), sheet]
-        writer = rows.SheetWriter(self.connection)
-        writer.put(self.setting_id, self.setting, [history])
-        writer.finish()
+        with rows.SheetWriter(self.connection) as writer:
+            writer.put(self.setting_id, self.setting, [history])
 
 
 class Database:

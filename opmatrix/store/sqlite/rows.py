@@ -53,23 +53,23 @@ def history(connection: Connection, setting_id: int, probe: str, part: str = "")
 
 def merge(connection: Connection, sections: Iterable[Section]) -> int:
     """Join sheets from elsewhere with the stored ones. Returns how many told something new."""
-    news, writer = 0, SheetWriter(connection)
-    for dated, arrived in sections:
-        number = put_setting(connection, dated)
-        stored = {one[0][:2]: one for one in _histories(connection, number)}
-        changed, overtaken = [], []
-        for new in histories(arrived):
-            before = stored.get(new[0][:2], [])
-            after = combine([*before, *new])
-            if after != before:
-                changed.append(after)
-                news += sum(sheet not in before for sheet in after)
-                if before and not new[0].part and latest(before).state != latest(after).state:
-                    overtaken.append((number, new[0].probe))
-        writer.put(number, dated.setting, changed, replacing=bool(stored))
-        # Another machine's result never stands in for a run on this one.
-        _each(connection, "DELETE FROM done WHERE setting_id = ? AND probe = ?", overtaken)
-    writer.finish()
+    news = 0
+    with SheetWriter(connection) as writer:
+        for dated, arrived in sections:
+            number = put_setting(connection, dated)
+            stored = {one[0][:2]: one for one in _histories(connection, number)}
+            changed, overtaken = [], []
+            for new in histories(arrived):
+                before = stored.get(new[0][:2], [])
+                after = combine([*before, *new])
+                if after != before:
+                    changed.append(after)
+                    news += sum(sheet not in before for sheet in after)
+                    if before and not new[0].part and latest(before).state != latest(after).state:
+                        overtaken.append((number, new[0].probe))
+            writer.put(number, dated.setting, changed, replacing=bool(stored))
+            # Another machine's result never stands in for a run on this one.
+            _each(connection, "DELETE FROM done WHERE setting_id = ? AND probe = ?", overtaken)
     return news
 
 
@@ -77,10 +77,9 @@ def index_again(connection: Connection) -> None:
     """Work out all that follows from the sheets."""
     for table in (mentions, names):
         connection.execute(delete(table))
-    writer = SheetWriter(connection)
-    for row in connection.execute(select(settings)).all():
-        writer.put(row.id, setting_from_row(row).setting, _histories(connection, row.id))
-    writer.finish()
+    with SheetWriter(connection) as writer:
+        for row in connection.execute(select(settings)).all():
+            writer.put(row.id, setting_from_row(row).setting, _histories(connection, row.id))
     drop_unused(connection)
 
 
@@ -96,7 +95,7 @@ def drop_unused(connection: Connection) -> None:
 
 
 class SheetWriter:
-    """Writes whole histories with their indexes, within one transaction. `finish` must follow."""
+    """Writes whole histories with their indexes, within one transaction. The names are written on leaving."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -106,6 +105,14 @@ class SheetWriter:
         }
         # For each probe, the highest rank of a setting that names it, and what that setting says about it.
         self._named: dict[str, tuple[str, str]] = {}
+
+    def __enter__(self) -> SheetWriter:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        if not error:
+            named = [(probe, rank, *_apis(about)) for probe, (rank, about) in self._named.items()]
+            _each(self._connection, _PUT_NAMES, named)
 
     def put(
         self, setting_id: int, setting: Setting, batch: Sequence[list[Sheet]], *, replacing: bool = True
@@ -124,10 +131,6 @@ class SheetWriter:
             places = ", ".join("?" * len(table.c))
             _each(self._connection, f"INSERT OR IGNORE INTO {table.name} VALUES ({places})", pending)
             pending.clear()
-
-    def finish(self) -> None:
-        named = [(probe, rank, *_apis(about)) for probe, (rank, about) in self._named.items()]
-        _each(self._connection, _PUT_NAMES, named)
 
     def _add(self, setting_id: int, setting: Setting, history: list[Sheet]) -> None:
         newest, shared, rows = latest(history), self._shared, self._rows[sheets]
