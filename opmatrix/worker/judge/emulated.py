@@ -75,7 +75,8 @@ def _audited(outcome: Outcome, attempt: Attempt, is_random: bool) -> Outcome:
     if outcome.reason != Reason.WRONG_RESULT:
         # What also fails with the CPU's kernels is TensorFlow's doing, as it is in a simulation.
         return outcome if again.reason == outcome.reason == Reason.EXCEPTION else _unproven(outcome)
-    if not again.ran:
+    # Memory is looked at only once the values are right.
+    if not again.ran and again.reason != Reason.MEMORY:
         return _blamed_on_fusion(outcome, attempt, events)
     draws = [event for kind in (EventKind.REPEATED, EventKind.DREW) for event in events if event.kind == kind]
     if draws and (is_random or draws[0].kind == EventKind.REPEATED):
