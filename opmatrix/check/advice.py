@@ -145,6 +145,8 @@ def _explanation(failure: Failure, event: Event, fault: Fault | None) -> str:
     kernel = f"no GPU kernel for {failure.dtype}" if failure.dtype else "no GPU kernel"
     if fault:
         return f"{fault.title}. {fault.cause}"
+    if event.get("mend") == "in-place":
+        return f"{op} has {kernel}, so the GPU copies the result of tf.parallel_stack before it is filled."
     if failure.reason == Reason.WRONG_RESULT:
         return f"On the GPU, {op} gives other values than on the CPU, from the same inputs."
     if failure.reason == Reason.CRASH and event.get("was_running"):

@@ -34,6 +34,8 @@ SUITE = """
         tf.function(lambda x: x * 2, jit_compile=True)(tf.ones(20))
     def test_plain():
         assert 1 == 2
+    def test_stacked():
+        tf.function(lambda x: tf.parallel_stack([x, x + 1]))(tf.ones(3, tf.float64))
 """
 
 
@@ -59,6 +61,7 @@ def test_each_cause_comes_with_its_tests_and_a_remedy_that_ran(suite):
         ("no-kernel", "Expm1", "test_it.py:9", 1),
         ("colocation", "ResourceStridedSliceAssign", "test_it.py:11", 2),
         ("xla", None, "test_it.py:17", 1),
+        ("wrong-result", "_ParallelConcatUpdate", "test_it.py:21", 1),
     }
     for failure in suite["failures"]:
         assert failure["evidence"] == "simulated"
@@ -80,6 +83,12 @@ def test_a_rewritten_graph_is_explained(suite):
     rewritten = failure_of(suite, "test_rewritten")
     assert "rewrites the graph to use Expm1" in rewritten["explanation"]
     assert "`tf.math.expm1` yourself runs" in rewritten["advice"]
+
+
+def test_a_parallel_stack_that_the_cpu_fills_is_a_wrong_result(suite):
+    stacked = failure_of(suite, "test_stacked")
+    assert (stacked["reason"], stacked["dtype"]) == ("wrong-result", "float64")
+    assert "tf.parallel_stack before it is filled" in stacked["explanation"]
 
 
 STOPS_THREE_TIMES = """

@@ -32,6 +32,7 @@ PLACEMENT = {
     "ctc_loss": "colocation",
     "exp_minus_one": "rewrite",
     "other_rewrites": "rewrite",
+    "parallel_stack": "in-place",
     "loaded_model": "variable-op",
     "pipeline_and_loop_update_one_variable": "variable-op",
     "grouped_updates": "variable-op",

@@ -18,6 +18,7 @@ KINDS = {
     "colocation": "{op} is tied to the GPU but has no kernel there for its dtype, so it runs on the CPU",
     "xla": "Metal has no XLA compiler, so {subject} runs without it",
     "rewrite": "{op} has no GPU kernel for {dtype}, so TensorFlow is kept from putting one in {subject}",
+    "in-place": "{op} has no GPU kernel for {dtype}, so tf.parallel_stack is computed by tf.concat",
     "fusion": "Metal's graph pass can give wrong values or abort, so it is switched off",
     "wrong-value": "Metal's {op} can give wrong values here, so it is guarded or computed another way",
     "refused-input": "Metal's {op} refuses some inputs, so its result is computed another way",

@@ -35,6 +35,7 @@ from opmatrix.fix.source.recurrent import (
 from opmatrix.fix.source.replacements import (
     _REPLACEMENTS,
     _compiled_for_cpu,
+    _concatenated,
     _decided_at_each_launch,
     _in_float32,
     _on_the_cpu,
@@ -56,6 +57,8 @@ from opmatrix.fix.source.variables import (
 # XLA has generators of its own for these.
 _STATELESS_DRAW = re.compile(r"Stateless(Random|Truncated|Multinomial|Parameterized|Shuffle)")
 _SHORT_FLOATS = ("float16", "bfloat16")
+# These stay in the CPU's memory, also for an op on the GPU.
+_NEVER_COPIED = ("int32", "string")
 # Shapes, axes and bounds are vectors of at most this size.
 _MOST_AXES = 8
 
@@ -63,9 +66,8 @@ _MOST_AXES = 8
 def _may_need_remedy(op: str) -> bool:
     """Apart from the variable ops that have a GPU kernel for only some dtypes."""
     lacks_kernel = _VARIABLE_OP.match(op) and not _has_float32_kernel(op)
-    return bool(
-        lacks_kernel or _faults_of(op) or op in _RECURRENT_OPS or op.startswith(("VarHandleOp", "Xla"))
-    )
+    is_special = op in _RECURRENT_OPS or op.startswith(("VarHandleOp", "Xla", "ParallelConcat"))
+    return bool(lacks_kernel or _faults_of(op) or is_special)
 
 
 class _Site(NamedTuple):
@@ -114,6 +116,8 @@ class _Examination:
             return None
         if op == "VarHandleOp":
             return self.for_new_variable()
+        if op == "ParallelConcat":
+            return self.for_parallel_stack()
         if op.startswith("Xla") and _kernels(op, "XLA_CPU_JIT"):
             return self.offer("xla", "xla", _compiled_for_cpu)
         if _faults_of(op) and _runs_on(node, "GPU"):
@@ -223,6 +227,13 @@ class _Examination:
         if self.node.op == "ResourceStridedSliceAssign" and _can_scatter_slice(self.node, shapes):
             return self.offer(kind, "colocation", _slice_as_scatter, len(shapes[0] or ()))
         return self.offer(kind, "colocation", _on_cpu_copies)
+
+    def for_parallel_stack(self) -> _Remedy | None:
+        """TensorFlow fills the result in place. Where the CPU does that, the GPU copies it too early."""
+        update = "_ParallelConcatUpdate"
+        if _dtype_name(self.node) in _NEVER_COPIED or _has_kernel(update, "GPU", T=self.node.attr["T"].type):
+            return None
+        return self.offer("in-place", "wrong-result", _concatenated, op=update)
 
     def for_new_variable(self) -> _Remedy | None:
         node, dtype = self.node, _main_dtype(self.node)

@@ -42,6 +42,10 @@ def _compiled_for_cpu(node: Any, inputs: list[Any]) -> list[Any]:
         return list(compiled(*inputs))
 
 
+def _concatenated(node: Any, inputs: list[Any]) -> list[Any]:
+    return [tf.concat(inputs, 0)]
+
+
 def _on_the_cpu_if_empty(node: Any, inputs: list[Any]) -> list[Any]:
     """This is much cheaper than asking the predicates at each launch."""
     # Axes may be empty as a matter of course.

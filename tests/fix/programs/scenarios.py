@@ -545,6 +545,17 @@ def session():
 
 
 @scenario
+def parallel_stack():
+    stack = tf.function(lambda x, y: tf.parallel_stack([x, y]))
+    errors = []
+    for dtype in ("float16", "float64", "int32", "int64", "bool"):
+        # Unseeded, so that memory which an earlier way has freed cannot hold the answer.
+        parts = np.random.default_rng().integers(2, size=(2, 50))
+        errors.append(stack(*parts.astype(dtype)).numpy().astype("float64") - parts)
+    return errors
+
+
+@scenario
 def needs_nothing():
     layers = keras.layers
     stack = [layers.Conv2D(2, 2, activation="relu"), layers.Flatten(), layers.Dense(1)]
