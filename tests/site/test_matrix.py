@@ -10,8 +10,10 @@ import pytest
 from opmatrix.analysis.cells import cells as cells_of
 from opmatrix.analysis.rule import Verdict
 from opmatrix.answers.query.lookup import Filter, query
+from opmatrix.site.build import build_site
 from opmatrix.site.matrix.badges import badge
 from opmatrix.store.reader import open_results
+from opmatrix.store.sqlite.database import Database
 from tests.site.reading import cells, names
 from tests.site.sample import M1, M3, OLD_MACOS, STACKS, VIRTUAL
 
@@ -63,6 +65,18 @@ def test_a_fault_marks_only_the_cases_that_show_it(visit):
     page.select_option("[name=mode]", "graph")
     page.get_by_role("link", name="Dense with ReLU gives negative numbers.").click()
     page.wait_for_url("**/bugs.html#fused-matmul-drops-activation")
+
+
+def test_a_page_that_is_open_during_a_build_mixes_in_no_other_rows(page, sample_db, tmp_path):
+    Database(tmp_path / "empty.sqlite").close()
+    page.goto(f"{build_site(tmp_path / 'empty.sqlite', tmp_path / 'site').as_uri()}?release=1.2.0&q=relu")
+    assert "fused-dense-relu" not in names(page)
+    build_site(sample_db, tmp_path / "site")
+    with page.expect_event("load"):
+        page.select_option("[name=evidence]", "emulated")
+    page.wait_for_selector("#matrix.live")
+    assert "evidence=emulated" in page.url
+    assert cells(page, "fused-dense-relu")[0] == "wrong values in graph mode emu"
 
 
 _LOOK_UP_ALL = """(choices) => {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from opmatrix.analysis.cells import Cell
 from opmatrix.analysis.changes import kind_of
@@ -17,6 +18,7 @@ from opmatrix.faults.known import FAULTS
 from opmatrix.model import FAMILIES, ProbeInfo, Reason, Result
 from opmatrix.site.matrix.views import FilteredViews, Marks, Numbering, View, view_of
 from opmatrix.site.survey.reading import Record
+from opmatrix.stacks.builds import digest
 
 _MOVES = ("fixed", "regressed", "louder")
 
@@ -116,10 +118,20 @@ class Matrix:
             "views": list(views.values),
             "lines": list(lines.values),
             "rows": numbers,
+            "build": self._build,
         }
 
     def filters_script(self) -> bytes:
         """It is several times the size of the home page, and so is loaded only when a filter needs it."""
+        cells = f"JSON.parse({json.dumps(self._filtered_cells)})"
+        return f'const filteredCells = {cells}, filteredBuild = "{self._build}";\n'.encode()
+
+    @cached_property
+    def _filtered_cells(self) -> str:
         rows = [[cell and cell[1] for cell in row.cells] for row in self.rows()]
-        text = json.dumps({**self._filtered.as_json(), "rows": rows}, separators=(",", ":"))
-        return f"const filteredCells = JSON.parse({json.dumps(text)});\n".encode()
+        return json.dumps({**self._filtered.as_json(), "rows": rows}, separators=(",", ":"))
+
+    @cached_property
+    def _build(self) -> str:
+        """By this, a page that was opened before the site was built again can tell that it is old."""
+        return digest(self._stacks, [row.info.id for row in self.rows()], self._filtered_cells)

@@ -15,9 +15,11 @@ function cellPainter(data) {
   const isPlain = (filters) => !filters.dtype && !filters.mode && source(filters) === "|";
   const canShow = (filters) => isPlain(filters) || Boolean(filteredViews);
 
-  function load(then) {
-    loading ??= document.head.appendChild(make("script", "", { src: "static/filtered-cells.js" }));
+  // The rows of another build would put its verdicts beside the wrong names.
+  function load(then, ifPageIsOld) {
+    loading ??= document.head.appendChild(make("script", "", { src: `static/filtered-cells.js?${data.build}` }));
     loading.addEventListener("load", () => {
+      if (filteredBuild !== data.build) return ifPageIsOld();
       filteredViews ??= named(filteredCells.views);
       then();
     });

@@ -114,7 +114,7 @@
   function apply(then) {
     const chosen = { q: search.value.trim(), changed: form.elements.changed.checked ? "1" : "" };
     for (const name of SELECTS) chosen[name] = form.elements[name].value;
-    if (!cells.canShow(chosen)) return cells.load(() => apply(then));
+    if (!cells.canShow(chosen)) return cells.load(() => apply(then), () => reloadWith(chosen));
     state = chosen;
     if (view !== lens(state)) {
       view = lens(state);
@@ -128,6 +128,12 @@
     sayWhatWasFound(found);
     table.classList.add("live");
     then();
+  }
+
+  function reloadWith(chosen) {
+    state = chosen;
+    writeAddress();
+    location.reload();
   }
 
   function parameters(values) {
