@@ -72,7 +72,7 @@ def isolation(stack: str, scratch: Path) -> Iterator[Ratio]:
 
 
 def rerun(stack: str, scratch: Path) -> Iterator[Ratio]:
-    """Of all stacks, whichever one the other benchmarks use."""
-    _warm_up("all", scratch)
-    full = _run("all", scratch / "all.sqlite")
-    yield Ratio("a rerun of all stacks / their run", _run("all", scratch / "all.sqlite"), full, 0.01)
+    """Of the stacks that `make matrix` runs, whichever one the other benchmarks use."""
+    opmatrix("run", "--db", scratch / "warm.sqlite", "-k", "ops/SigmoidGrad")
+    full, again = (opmatrix("run", "--db", scratch / "all.sqlite").seconds for _ in range(2))
+    yield Ratio("a rerun of the default stacks / their run", again, full, 0.01)
