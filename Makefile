@@ -11,6 +11,7 @@ BIN := $(VENV)/bin
 # The system's certificates, so that uv also works behind a proxy. Bytecode is compiled now, as pip does,
 # because where PYTHONDONTWRITEBYTECODE is set, every command would compile its imports again.
 INSTALL := UV_SYSTEM_CERTS=1 $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+GET_UV := install --quiet --disable-pip-version-check --only-binary :all: uv
 RUN = $(BIN)/opmatrix run $(addprefix --metal ,$(METAL)) $(RUN_OPTIONS)
 SWEEP = $(BIN)/opmatrix sweep --brief $(addprefix --metal ,$(METAL)) $(SWEEP_OPTIONS)
 
@@ -33,19 +34,21 @@ setup: $(VENV)/installed
 
 setup-dev: $(VENV)/installed-dev
 
+# Giving the environment a pip of its own takes seconds, so the system's is used if it is 22.3 or newer.
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 9) and "opmatrix needs Python 3.9 or newer: make PYTHON=...")'
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --only-binary :all: uv
+	$(PYTHON) -m venv --without-pip $(VENV)
+	@$(PYTHON) -m pip --python $(BIN)/python $(GET_UV) 2>/dev/null || \
+	{ $(BIN)/python -m ensurepip >/dev/null && $(BIN)/python -m pip $(GET_UV); }
 
 $(VENV)/installed: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable .
-	@$(BIN)/python -m compileall -q opmatrix
+	@$(BIN)/python -m compileall -q -j 0 opmatrix
 	@touch $@
 
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable '.[dev]'
-	@$(BIN)/python -m compileall -q opmatrix
+	@$(BIN)/python -m compileall -q -j 0 opmatrix
 	@touch $@ $(VENV)/installed
 
 lint: setup-dev

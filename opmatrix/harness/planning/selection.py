@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import datetime
+import re
 from collections.abc import Callable, Mapping, Sequence
 
 from opmatrix.errors import InputError
 from opmatrix.harness.process.plan import Item
 from opmatrix.stacks.builds import digest
 
-# Each family's mean on the newest stack, with the repeats of failing cases. Only estimates and the order
+# Each family's mean on the default stacks, with the repeats of failing cases. Only estimates and the order
 # rest on these.
 _SECONDS_PER_CASE = {
-    "models": 8.0, "workloads": 0.4, "optimizers": 0.1, "augmentation": 0.09, "layers": 0.08,
-    "losses": 0.07, "metrics": 0.06, "functions": 0.03, "ops": 0.02,
+    "models": 8.0, "workloads": 0.2, "optimizers": 0.11, "augmentation": 0.07, "layers": 0.04,
+    "losses": 0.035, "metrics": 0.03, "functions": 0.02, "ops": 0.012,
 }  # fmt: skip
+# These layers trace loops and their gradients, which takes several times as long as another layer.
+_RECURRENT_LAYER = re.compile(r"layers/.*(LSTM|GRU|RNN|Bidirectional)")
+_COST_OF_RECURRENCE = 8
 # A whole model takes no longer when it is emulated, since its time goes into building and tracing.
 _COST_OF_EMULATING = 2.5
 
@@ -52,7 +56,7 @@ def rotating_sample(items: Sequence[Item], size: int, day: datetime.date) -> lis
 def estimated_seconds(item: Item, emulated: bool = False) -> float:
     family = _family(item)
     factor = _COST_OF_EMULATING if emulated and family != "models" else 1
-    return len(item.cases) * _SECONDS_PER_CASE[family] * factor
+    return len(item.cases) * _seconds_per_case(item) * factor
 
 
 def in_running_order(items: Sequence[Item], last_seen: Mapping[str, str]) -> list[Item]:
@@ -64,9 +68,15 @@ def in_running_order(items: Sequence[Item], last_seen: Mapping[str, str]) -> lis
 
     def rank(item: Item) -> tuple[str, float, str]:
         place = digest(item.probe) if _family(item) == "ops" else ""
-        return last_seen.get(item.probe, ""), -_SECONDS_PER_CASE[_family(item)], place
+        return last_seen.get(item.probe, ""), -_seconds_per_case(item), place
 
     return sorted(items, key=rank)
+
+
+def _seconds_per_case(item: Item) -> float:
+    return _SECONDS_PER_CASE[_family(item)] * (
+        _COST_OF_RECURRENCE if _RECURRENT_LAYER.match(item.probe) else 1
+    )
 
 
 def _family(item: Item) -> str:
