@@ -12,7 +12,7 @@ from opmatrix.harness.process.plan import Item
 from opmatrix.model import Case, Evidence, Outcome, Reason, Result, Status
 from opmatrix.store.reader import open_results
 
-QUICK_SECONDS = 100
+QUICK_SECONDS = 60
 QUICK_PROBES = 150
 
 
