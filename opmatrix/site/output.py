@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
+import itertools
 import json
 import os
 import pickle
@@ -19,6 +21,7 @@ from opmatrix.files import taking_turns
 # Every file of the last build, with its hash.
 LEDGER = ".opmatrix-files.json"
 _STAGING = ".opmatrix-staging"
+_END = None
 # The writer must import the same opmatrix as its parent, wherever that was found.
 _WRITER = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
@@ -33,14 +36,14 @@ def write_site(out: Path, files: Iterable[File]) -> None:
     """
     if any(os.path.lexists(part) and not part.is_dir() for part in (out, *out.parents)):
         raise InputError(f"{out} is not a folder")
-    job = out, dict(files)
     command = [sys.executable, "-c", _WRITER, *map(str, sys.path)]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as writer:
         assert writer.stdin
-        # Sent piece by piece, so that this process holds no second copy of the site.
+        # Each file is sent as it is made, so that only the writer holds the whole site.
         with contextlib.suppress(BrokenPipeError):
-            pickle.dump(job, writer.stdin)
+            for message in itertools.chain([out], files, [_END]):
+                pickle.dump(message, writer.stdin)
         refusal, _ = writer.communicate(b"")
     if refusal:
         raise pickle.loads(refusal)
@@ -50,10 +53,11 @@ def write_site(out: Path, files: Iterable[File]) -> None:
 
 def serve() -> None:
     """The writer's side of `write_site`."""
-    # The job is cut short if the parent was killed while it sent it.
+    receive = functools.partial(pickle.load, sys.stdin.buffer)
+    # The end never comes if the parent failed or was killed.
     with contextlib.suppress(EOFError, pickle.UnpicklingError):
         try:
-            publish(*pickle.load(sys.stdin.buffer))
+            publish(receive(), dict(iter(receive, _END)))
         except OpmatrixError as error:
             sys.stdout.buffer.write(pickle.dumps(error))
 

@@ -16,7 +16,7 @@ from opmatrix.store.reader import Results
 from opmatrix.store.record import ProbeRecord
 from opmatrix.store.scrub import scrub_paths
 
-_BATCH = 60
+_BATCH = 20
 
 
 @dataclass
