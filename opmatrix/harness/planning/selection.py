@@ -56,7 +56,8 @@ def rotating_sample(items: Sequence[Item], size: int, day: datetime.date) -> lis
 def estimated_seconds(item: Item, emulated: bool = False) -> float:
     family = _family(item)
     factor = _COST_OF_EMULATING if emulated and family != "models" else 1
-    return len(item.cases) * _seconds_per_case(item) * factor
+    factor *= _COST_OF_RECURRENCE if _RECURRENT_LAYER.match(item.probe) else 1
+    return len(item.cases) * _SECONDS_PER_CASE[family] * factor
 
 
 def in_running_order(items: Sequence[Item], last_seen: Mapping[str, str]) -> list[Item]:
@@ -68,15 +69,9 @@ def in_running_order(items: Sequence[Item], last_seen: Mapping[str, str]) -> lis
 
     def rank(item: Item) -> tuple[str, float, str]:
         place = digest(item.probe) if _family(item) == "ops" else ""
-        return last_seen.get(item.probe, ""), -_seconds_per_case(item), place
+        return last_seen.get(item.probe, ""), -_SECONDS_PER_CASE[_family(item)], place
 
     return sorted(items, key=rank)
-
-
-def _seconds_per_case(item: Item) -> float:
-    return _SECONDS_PER_CASE[_family(item)] * (
-        _COST_OF_RECURRENCE if _RECURRENT_LAYER.match(item.probe) else 1
-    )
 
 
 def _family(item: Item) -> str:
