@@ -104,6 +104,9 @@ def prevented_failures(execution: Execution, known: Sequence[Event]) -> list[Eve
         if any(_repeats(mend, other) for other in known):
             continue
         named = next((other for other in found if _repeats(mend, other)), mend)
+        if mend["mend"] == "in-place":
+            # No values were compared, on a Mac either. That they would be wrong is known from simulation.
+            named = {**named, "was_seen": False, "evidence": Evidence.SIMULATED}
         found.append({**named, "test": mend["test"], "message": "", "order": mends.index(mend)})
     return sorted(found, key=lambda failure: failure["order"])
 

@@ -83,10 +83,10 @@ def _cause(failures: Sequence[Failure]) -> Iterator[str]:
     first = next((failure for failure in failures if failure.was_seen), failures[0])
     yield f"{first.reason}: {op_name(first)} ({first.evidence})"
     yield from _wrapped(first.explanation, "  ")
-    if first.reason == Reason.WRONG_RESULT and not first.was_seen:
-        yield "  The values were not seen to differ in this run. They can with other data."
-    elif first.reason == Reason.WRONG_RESULT and first.message:
+    if first.reason == Reason.WRONG_RESULT and first.was_seen:
         yield from _wrapped(f"The values differed in this run: {first.message}", "  ")
+    elif first.reason == Reason.WRONG_RESULT:
+        yield "  The values were not seen to differ in this run. They can with other data."
     elif not first.was_seen:
         yield "  The program meets the trigger of this known fault."
     elif first.evidence == Evidence.EMULATED:

@@ -88,6 +88,7 @@ def test_a_rewritten_graph_is_explained(suite):
 def test_a_parallel_stack_that_the_cpu_fills_is_a_wrong_result(suite):
     stacked = failure_of(suite, "test_stacked")
     assert (stacked["reason"], stacked["dtype"]) == ("wrong-result", "float64")
+    assert stacked["was_seen"] is False
     assert "tf.parallel_stack before it is filled" in stacked["explanation"]
 
 
